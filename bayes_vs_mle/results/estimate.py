@@ -1,0 +1,55 @@
+"""One number with its uncertainty, and one thing worth knowing about it."""
+
+from dataclasses import dataclass
+from math import nan
+from typing import Literal
+
+Method = Literal["mle", "map", "posterior"]
+METHODS: tuple[Method, ...] = ("mle", "map", "posterior")
+
+FindingCode = Literal[
+    "at_boundary",
+    "no_maximum",
+    "not_unique",
+    "multimodal",
+    "not_smooth",
+    "not_converged",
+    "latent_integrated",
+    "unmarked_potential",
+    "no_likelihood",
+    "heavy_tail",
+    "improper_posterior",
+    "sampler_unreliable",
+    "prior_sensitive",
+]
+
+IntervalKind = Literal[
+    "profile", "calibrated", "wald", "normal", "conditional", "equal-tailed", "hdi", "none"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A value, its error and an interval.
+
+    A number that does not exist is NaN, or infinite where it runs off in a known direction.
+    """
+
+    value: float = nan
+    error: float = nan
+    low: float = nan
+    high: float = nan
+    interval: IntervalKind = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What was seen, what it means and what to do, for the named labels."""
+
+    code: FindingCode
+    labels: tuple[str, ...]
+    message: str
+    method: Method | None = None
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"

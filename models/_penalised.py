@@ -1,8 +1,5 @@
 """The regression that `ridge` and `lasso` share; they differ only in the prior on beta."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -25,11 +22,13 @@ INPUTS = {
 
 
 def regression(
-    X: pd.DataFrame, y: np.ndarray, noise_sd: float, prior: Callable[[], Any]
+    X: pd.DataFrame, y: np.ndarray, noise_sd: float, prior: type[pm.Distribution], scale: float
 ) -> pm.Model:
-    """A linear model with a free intercept; `prior` declares the coefficients."""
+    """A linear model with a free intercept and `prior` on each coefficient."""
     with pm.Model(coords={"predictor": X.columns}) as model:
-        mean = pm.Flat("intercept") + pm.Data("X", X.to_numpy()) @ prior()
+        intercept = pm.Flat("intercept")
+        beta = prior("beta", 0, pm.Data("prior_scale", scale), dims="predictor")
+        mean = intercept + pm.Data("X", X.to_numpy()) @ beta
         data = pm.Data("y", y)
         pm.Normal("response", mean, pm.Data("noise_sd", noise_sd), observed=data, shape=data.shape)
     return model

@@ -1,7 +1,6 @@
 """The lasso is the MAP under a Laplace prior."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,10 +31,7 @@ STORY = """
 
 
 def build(X: pd.DataFrame, y: np.ndarray, prior_scale: float, noise_sd: float) -> pm.Model:
-    def prior() -> Any:
-        return pm.Laplace("beta", 0, pm.Data("prior_scale", prior_scale), dims="predictor")
-
-    return _penalised.regression(X, y, noise_sd, prior)
+    return _penalised.regression(X, y, noise_sd, pm.Laplace, prior_scale)
 
 
 def prepare(

@@ -1,7 +1,5 @@
 """Ridge regression is the MAP under a Gaussian prior."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -28,10 +26,7 @@ STORY = """
 
 
 def build(X: pd.DataFrame, y: np.ndarray, prior_scale: float, noise_sd: float) -> pm.Model:
-    def prior() -> Any:
-        return pm.Normal("beta", 0, pm.Data("prior_scale", prior_scale), dims="predictor")
-
-    return _penalised.regression(X, y, noise_sd, prior)
+    return _penalised.regression(X, y, noise_sd, pm.Normal, prior_scale)
 
 
 def prepare(

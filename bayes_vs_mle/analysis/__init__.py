@@ -1,0 +1,1 @@
+"""Why the answers differ, hypotheses, sweeps and repeated experiments."""

@@ -1,0 +1,140 @@
+"""Coordinates for one variable, in which its support is a box with fixed sides.
+
+For most variables the coordinate is the value itself. Simplexes, ordered vectors and bounds that
+depend on other parameters need a change of variable, chosen so that every edge of the support is a
+side of the box: an optimum can then sit exactly on it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.logprob import transforms as basic
+
+from bayes_vs_mle.density.graphs import Var, dependents
+
+
+def _same(variable: Var) -> Var:
+    return variable
+
+
+def _no_volume(coordinate: Var) -> Var:
+    return pt.zeros((), "float64")
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Graphs that map coordinates to a value and back, with the box and the log Jacobian."""
+
+    value: Callable[[Var], Var] = _same
+    coordinate: Callable[[Var], Var] = _same
+    log_jacobian: Callable[[Var], Var] = _no_volume
+    box: Callable[[Var], tuple[Any, Any]] = field(default=lambda _: (-np.inf, np.inf))
+    implies_support: bool = False  # the box keeps the value inside its own prior's support
+
+    @property
+    def is_identity(self) -> bool:
+        return self.value is _same
+
+
+def natural_chart(transform: Any, inputs: list[Var], parameters: list[Var]) -> Chart:
+    """The chart for PyMC's `transform`; `inputs` are the distribution's own."""
+    if transform is None:
+        return Chart()
+    if isinstance(transform, basic.LogTransform | transforms.LogExpM1):
+        return Chart(box=lambda _: (0.0, np.inf))
+    if isinstance(transform, basic.LogOddsTransform):
+        return Chart(box=lambda _: (0.0, 1.0))
+    if isinstance(transform, basic.CircularTransform):
+        return Chart(box=lambda _: (-np.pi, np.pi))
+    if isinstance(transform, basic.IntervalTransform):
+        return _interval(*transform.get_a_and_b(inputs), parameters)
+    if isinstance(transform, basic.SimplexTransform):
+        return _stick_breaking()
+    if isinstance(transform, transforms.CholeskyCovPacked):
+        diagonal = transform.diag_idxs
+        return Chart(box=lambda x: (pt.full_like(x, -np.inf)[..., diagonal].set(0.0), np.inf))
+    chain = getattr(transform, "transform_list", [transform])
+    if isinstance(chain[-1], transforms.Ordered):
+        return _ordered(chain[-1], chain[:-1], inputs)
+    return unconstrained_chart(transform, inputs)
+
+
+def unconstrained_chart(transform: Any, inputs: list[Var]) -> Chart:
+    """PyMC's own map from the whole real line."""
+    if transform is None:
+        return Chart()
+    return Chart(
+        value=lambda x: transform.backward(x, *inputs),
+        coordinate=lambda value: transform.forward(value, *inputs),
+        log_jacobian=lambda x: transform.log_jac_det(x, *inputs).sum(),
+    )
+
+
+def standardised_chart(mean: Var, scale: Var) -> Chart:
+    """The non-centred form of a normal variable, which stays regular as its scale goes to zero."""
+    return Chart(value=lambda x: mean + scale * x, coordinate=lambda value: (value - mean) / scale)
+
+
+def _interval(low: Var, high: Var, has_low: bool, has_high: bool, parameters: list[Var]) -> Chart:
+    low, high = pt.as_tensor(low), pt.as_tensor(high)
+    if dependents([low, high], parameters).isdisjoint([low, high]):
+        return Chart(box=lambda _: (low, high))
+    if has_low and has_high:
+        return Chart(
+            value=lambda x: low + (high - low) * x,
+            coordinate=lambda value: (value - low) / (high - low),
+            log_jacobian=lambda x: pt.second(x, pt.log(high - low)).sum(),
+            box=lambda _: (0.0, 1.0),
+            implies_support=True,
+        )
+    origin, sign = (low, 1.0) if has_low else (high, -1.0)
+    return Chart(
+        value=lambda x: origin + sign * x,
+        coordinate=lambda value: sign * (value - origin),
+        box=lambda _: (0.0, np.inf),
+        implies_support=True,
+    )
+
+
+def _stick_breaking() -> Chart:
+    def left_before(x: Var) -> Var:
+        used = pt.cumsum(pt.log1p(-x), axis=-1)
+        return pt.concatenate([pt.zeros_like(x[..., :1]), used], axis=-1)
+
+    def value(x: Var) -> Var:
+        return pt.exp(left_before(x)) * pt.concatenate([x, pt.ones_like(x[..., :1])], axis=-1)
+
+    def coordinate(shares: Var) -> Var:
+        left = pt.cumsum(shares[..., ::-1], axis=-1)[..., ::-1]
+        return (shares / pt.maximum(left, 1e-300))[..., :-1]
+
+    return Chart(
+        value=value,
+        coordinate=coordinate,
+        log_jacobian=lambda x: left_before(x)[..., :-1].sum(),
+        box=lambda _: (0.0, 1.0),
+        implies_support=True,
+    )
+
+
+def _ordered(order: Any, before: list[Any], inputs: list[Var]) -> Chart:
+    outer = unconstrained_chart(basic.ChainedTransform(before) if before else None, inputs)
+    direction = 1 if order.ascending else -1
+
+    def levels(x: Var) -> Var:
+        return pt.cumsum(x, axis=-1)[..., ::direction]
+
+    def coordinate(value: Var) -> Var:
+        rising = outer.coordinate(value)[..., ::direction]
+        return pt.concatenate([rising[..., :1], pt.diff(rising, axis=-1)], axis=-1)
+
+    return Chart(
+        value=lambda x: outer.value(levels(x)),
+        coordinate=coordinate,
+        log_jacobian=lambda x: outer.log_jacobian(levels(x)),
+        box=lambda x: (pt.zeros_like(x)[..., 0].set(0.0 if order.positive else -np.inf), np.inf),
+    )

@@ -1,0 +1,272 @@
+"""A model's density bound to one data set: plain NumPy functions of one coordinate vector."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import graph_inputs
+
+from bayes_vs_mle.density.graphs import Var
+from bayes_vs_mle.density.objectives import Objective, Objectives
+from bayes_vs_mle.density.program import Data, Function, Program
+from bayes_vs_mle.density.quantities import Quantities, read_quantities
+from bayes_vs_mle.density.roles import Roles, read_roles
+from bayes_vs_mle.density.simulation import Simulation
+from bayes_vs_mle.density.symbolic import Symbolic
+from bayes_vs_mle.errors import InputError
+
+type Vector = np.ndarray
+
+
+class Blueprint:
+    """Everything that is built from a model's graph, shared by all of its data sets."""
+
+    def __init__(
+        self, model: pm.Model, roles: Roles, centred: bool = False, weighted: bool = False
+    ) -> None:
+        self.model, self.roles, self.centred = model, roles, centred
+        self.symbolic = Symbolic(model, roles, centred)
+        for name, stand_in in self.symbolic.observed.items():
+            if not np.size(self.symbolic.data[stand_in]):
+                raise InputError(f"the observed data {name!r} are empty")
+        self.objectives = Objectives(self.symbolic, weighted)
+        self.simulation = Simulation(self.symbolic)
+        self.main, self.long = read_quantities(self.symbolic)
+        self.checks = Program([], list(self.objectives.data_checks.values()))
+        self.named = {
+            **{root.name: root for root in self.symbolic.data if root.name},
+            **self.symbolic.observed,
+        }
+        self.costs: dict[tuple[int, ...], Cost] = {}
+        self._variants: dict[tuple[bool, bool], Blueprint] = {(centred, weighted): self}
+
+    def variant(self, centred: bool, weighted: bool) -> "Blueprint":
+        if (centred, weighted) not in self._variants:
+            self._variants[centred, weighted] = Blueprint(self.model, self.roles, centred, weighted)
+        return self._variants[centred, weighted]
+
+    def mask(self, chosen: Callable[[Var], bool]) -> Vector:
+        """Flags the coordinates of the chosen random variables."""
+        slices = self.symbolic.slices
+        sizes = [part.stop - part.start for part in slices.values()]
+        return np.repeat([chosen(rv) for rv in slices], sizes).astype(bool)
+
+    @cached_property
+    def integer(self) -> Vector:
+        return self.mask(lambda rv: np.dtype(rv.type.dtype).kind in "iub")
+
+    @cached_property
+    def latent(self) -> Vector:
+        return self.mask(lambda rv: rv in self.roles.latent)
+
+    @cached_property
+    def barren(self) -> Vector:
+        return self.mask(lambda rv: rv in self.roles.barren)
+
+    @cached_property
+    def is_proper(self) -> bool:
+        """Whether the prior is a distribution that can be drawn from."""
+        return not self.simulation.flat and set(self.roles.sides.values()) <= {"likelihood"}
+
+
+@dataclass(frozen=True)
+class Edges:
+    """The kinks and walls of an objective; `EdgePrograms` describes the functions."""
+
+    sides: Function
+    lagrangian: Function
+    data_walls: Function
+
+
+class Density:
+    """Functions of the coordinates for one data set. `with_data` gives another, without rebuilding."""
+
+    def __init__(self, blueprint: Blueprint, data: Data, start: Mapping[Var, Any]) -> None:
+        self.blueprint, self.data, self._start_values = blueprint, data, start
+        self.main: Quantities = blueprint.main
+        self._bound: dict[Program, Function] = {}
+        sides = self.bound(blueprint.symbolic.box)()
+        self.lower, self.upper = (
+            np.concatenate([np.ravel(side) for side in sides[first::2]]) for first in (0, 1)
+        )
+        self.size = len(self.lower)
+
+    @classmethod
+    def of(
+        cls,
+        model: pm.Model,
+        *,
+        start: Mapping[str, Any] | None = None,
+        latent: Sequence[str] | None = None,
+        potentials: Mapping[str, str] | None = None,
+    ) -> "Density":
+        """Read `model`, which is left as it is, and refuse data that it cannot have produced."""
+        blueprint = Blueprint(model, read_roles(model, latent, potentials))
+        symbolic = blueprint.symbolic
+        density = cls(blueprint, symbolic.data, symbolic.start_values(start or {}))
+        density.check()
+        for rv, part in symbolic.slices.items():
+            inside = (density.lower <= density.start) & (density.start <= density.upper)
+            if rv.name in (start or {}) and not inside[part].all():
+                raise InputError(f"the start for {rv.name!r} lies outside its support")
+        return density
+
+    def check(self) -> None:
+        """Raise if the data or a fixed argument rule out every value of the parameters."""
+        blueprint = self.blueprint
+        with np.errstate(all="ignore"):
+            usable = np.isfinite(self.value("map")(self.start))
+        for variable, logp in ({} if usable else blueprint.symbolic.logps).items():
+            for root in graph_inputs([logp]):
+                value = root.data if isinstance(root, Constant) else self.data.get(root)
+                if np.ndim(value) and value.dtype.kind == "f" and _is_damaged(value):
+                    source = f"the data {root.name!r}" if root.name else "an array"
+                    raise InputError(f"NaN or infinity in {source}, used by {variable.name!r}")
+        verdicts = self.bound(blueprint.checks)()
+        for name, valid in zip(blueprint.objectives.data_checks, verdicts, strict=True):
+            if not valid:
+                raise InputError(
+                    f"{name!r} is impossible for all parameter values: its data lie outside the "
+                    "distribution's support, or a fixed argument is invalid"
+                )
+
+    def bound(self, program: Program) -> Function:
+        if program not in self._bound:
+            self._bound[program] = program.bind(self.data)
+        return self._bound[program]
+
+    def with_data(self, updates: Mapping[str, Any]) -> "Density":
+        """This density with `pm.Data` or observed arrays replaced, by name."""
+        symbolic, named = self.blueprint.symbolic, self.blueprint.named
+        for name in updates:
+            if name not in named:
+                raise InputError(f"the model has no data named {name!r}; it has: {', '.join(named)}")
+        new = {named[k]: np.asarray(v, dtype=named[k].type.dtype) for k, v in updates.items()}
+        data = {**self.data, **new}
+        if not updates.keys() <= symbolic.observed.keys():
+            data = data | symbolic.observations(data) | new
+        return Density(self.blueprint, data, self._start_values)
+
+    def centred(self) -> "Density":
+        """The same model with its normal random effects as coordinates, not standardised."""
+        return self._on(self.blueprint.variant(centred=True, weighted=False), {})
+
+    def with_weights(self, weights: Mapping[str, Any]) -> "Density":
+        """The likelihood with each observation counted as often as its weight says."""
+        blueprint = self.blueprint.variant(self.blueprint.centred, weighted=True)
+        slots = blueprint.objectives.weights
+        return self._on(blueprint, {slots[k]: np.asarray(w, float) for k, w in weights.items()})
+
+    def _on(self, blueprint: Blueprint, extra: Data) -> "Density":
+        observed = {blueprint.symbolic.observed[k]: v for k, v in self.observed.items()}
+        return Density(blueprint, {**self.data, **observed, **extra}, self._start_values)
+
+    @property
+    def observed(self) -> dict[str, np.ndarray]:
+        return {name: self.data[root] for name, root in self.blueprint.symbolic.observed.items()}
+
+    @cached_property
+    def start(self) -> Vector:
+        return self.blueprint.symbolic.coordinates(self._start_values, self.data)
+
+    def point(self, values: Mapping[str, Any], default: Vector | None = None) -> Vector:
+        """The coordinates of variables given by name; the others are as at `default`."""
+        symbolic = self.blueprint.symbolic
+        known = dict(values)
+        if any(rv.name not in known for rv in symbolic.pieces):
+            known = self.variables(self.start if default is None else default) | known
+        typed = {rv: np.asarray(known[rv.name], dtype=rv.type.dtype) for rv in symbolic.pieces}
+        return symbolic.coordinates(typed, self.data)
+
+    def variables(self, point: Vector) -> dict[str, np.ndarray]:
+        """The main quantities at `point`, as arrays by name."""
+        values, main = self.quantities(point), self.main
+        return {v.name: values[main.slices[v.name]].reshape(v.shape) for v in main.variables}
+
+    def quantities(self, point: Vector) -> Vector:
+        return self.bound(self.main.values)(point)[0]
+
+    def support(self, group: Quantities) -> tuple[Vector, Vector]:
+        """Bounds that each quantity cannot pass; infinite where none is known."""
+        own = group.coordinate >= 0
+        lows, highs = group.ranges
+        return (
+            np.where(own, self.lower[group.coordinate], lows),
+            np.where(own, self.upper[group.coordinate], highs),
+        )
+
+    def value(self, objective: Objective) -> Callable[[Vector], float]:
+        function = self.bound(self.blueprint.objectives.value(objective))
+        return lambda point: function(point)[0]
+
+    def value_and_gradient(self, objective: Objective, compiled: bool = False) -> Function | None:
+        program = self.blueprint.objectives.smooth(objective)
+        if len(program.outputs) == 1:
+            return None
+        return program.bind_compiled(self.data) if compiled else self.bound(program)
+
+    def edges(self, objective: Objective) -> Edges | None:
+        programs = self.blueprint.objectives.edges(objective)
+        if programs is None:
+            return None
+        return Edges(*map(self.bound, (programs.sides, programs.lagrangian, programs.data_walls)))
+
+    def prior_draw(self, rng: np.random.Generator) -> Vector:
+        """Coordinates drawn from the variables' own distributions; Potentials play no part."""
+        symbolic = self.blueprint.symbolic
+        drawn = self.bound(self.blueprint.simulation.prior)(rng)
+        return symbolic.coordinates(dict(zip(symbolic.pieces, drawn, strict=True)), self.data)
+
+    def simulate(self, point: Vector, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """New observed data, with the parameters at `point` and fresh random effects."""
+        drawn = self.bound(self.blueprint.simulation.data)(point, rng)
+        return {
+            name: np.broadcast_to(value, np.shape(old)) if np.ndim(value) else np.asarray(value)
+            for (name, old), value in zip(self.observed.items(), drawn, strict=True)
+        }
+
+    @cached_property
+    def cost(self) -> "Cost":
+        program, costs = self.blueprint.objectives.smooth("posterior"), self.blueprint.costs
+        sizes = tuple(np.size(self.data[root]) for root in program.roots)
+        if sizes not in costs:
+            with np.errstate(all="ignore"):
+                entries = program.entries_touched(self.data, self.start)
+            costs[sizes] = Cost(len(program.steps), entries)
+        return costs[sizes]
+
+    def compiles(self, calls: float) -> bool:
+        """Whether this many gradients repay compiling."""
+        cost = self.cost
+        return calls * (cost.seconds - cost.seconds_compiled) > 4 + 0.08 * cost.operations
+
+    def has_walls_or_jumps(self) -> bool:
+        edges = self.edges("posterior")
+        walls = edges is not None and edges.sides(self.start)[1].size > 0
+        return walls or self.blueprint.objectives.jumps("posterior")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The work in one gradient. It is counted, not timed, so that one seed gives one result."""
+
+    operations: int
+    entries: int
+
+    @property
+    def seconds(self) -> float:
+        return 5e-6 + 0.6e-6 * self.operations + 1.2e-9 * self.entries
+
+    @property
+    def seconds_compiled(self) -> float:
+        return 5e-6 + 0.7e-9 * self.entries
+
+
+def _is_damaged(array: np.ndarray) -> bool:
+    """NaN anywhere, or a stray infinity: a bound is infinite throughout."""
+    finite = np.isfinite(array)
+    return array.size > 1 and bool(np.isnan(array).any() or (finite.any() and not finite.all()))

@@ -1,0 +1,262 @@
+"""The terms of the log density, built once, and the objectives that are sums of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.basic import NormalRV
+
+from bayes_vs_mle.density.compression import compressed_normal
+from bayes_vs_mle.density.graphs import (
+    Var,
+    core_op,
+    dependents,
+    flattened,
+    gradients,
+    simplified,
+    stabilised,
+    substitute,
+    total,
+)
+from bayes_vs_mle.density.kinks import has_jumps, split_kinks
+from bayes_vs_mle.density.program import Program
+from bayes_vs_mle.density.symbolic import Symbolic
+from bayes_vs_mle.density.walls import Requirement, split_support, without_settled_checks
+
+Objective = Literal["mle", "map", "informed", "posterior"]
+Term = Literal["likelihood", "latent", "prior", "jacobian", "barren"]
+
+TERMS: dict[Objective, tuple[Term, ...]] = {
+    "mle": ("likelihood", "latent"),
+    "map": ("likelihood", "latent", "prior"),
+    "informed": ("likelihood", "latent", "prior", "jacobian"),
+    "posterior": ("likelihood", "latent", "prior", "jacobian", "barren"),
+}
+
+
+@dataclass(frozen=True)
+class EdgePrograms:
+    """`sides` gives (kinks, walls) at a point. `lagrangian` also takes a sign for each kink and a
+    multiplier for each wall, and gives (gradient, kinks, walls, the kinks' weights)."""
+
+    sides: Program
+    lagrangian: Program
+    data_walls: Program  # flags the walls that the likelihood sets
+
+
+class Objectives:
+    """Programs for the three objectives. With `weighted`, each observation carries a weight."""
+
+    def __init__(self, symbolic: Symbolic, weighted: bool) -> None:
+        self.symbolic = symbolic
+        self.weights: dict[str, Var] = {}
+        self.data_checks: dict[str, Var] = {}
+        self._pieces = list(symbolic.pieces.values())
+        self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._walls: dict[Term, list[Requirement]] = {term: [] for term in TERMS["posterior"]}
+        self._now, self._always = symbolic.current_ranges, symbolic.lasting_ranges
+        for variable, logp in symbolic.logps.items():
+            self._add(variable, logp, weighted)
+        for rv in symbolic.pieces:
+            term: Term = "latent" if rv in symbolic.roles.latent else "jacobian"
+            self._parts[term].append(symbolic.log_jacobian(rv))
+        # Cached for each instance, so that a model's programs are freed with it.
+        self.smooth = cache(self._smooth)
+        self.value = cache(self._value)
+        self.edges = cache(self._edges)
+        self.curvature = cache(self._curvature)
+        self.jumps = cache(self._jumps)
+
+    def _term_of(self, variable: Var) -> Term:
+        roles = self.symbolic.roles
+        if variable in roles.barren:
+            return "barren"
+        if variable.name in self.symbolic.observed or roles.sides.get(variable) == "likelihood":
+            return "likelihood"
+        return "latent" if variable in roles.latent else "prior"
+
+    def _add(self, variable: Var, logp: Var, weighted: bool) -> None:
+        symbolic, term = self.symbolic, self._term_of(variable)
+        smooth, requirements = split_support(logp)
+        smooth = without_settled_checks(smooth, self._always.never_negative)
+        if weighted and term == "likelihood":
+            weight = self.weights[variable.name] = pt.tensor(shape=smooth.type.shape)
+            smooth = pt.switch(weight > 0, weight * smooth, 0.0)
+            requirements = [_only_where(weight > 0, needed) for needed in requirements]
+        elif term == "likelihood" and type(variable.owner.op) is NormalRV:
+            short = compressed_normal(
+                symbolic.observed[variable.name],
+                *symbolic.parameters_of(variable),
+                self._pieces,
+                symbolic.value_of,
+            )
+            smooth = smooth if short is None else short
+        self._parts[term].append(smooth)
+        chart = symbolic.charts.get(variable)
+        boxed = chart is not None and (chart.implies_support or term == "latent")
+        fixed = []
+        for needed in requirements:
+            if not symbolic.depends_on_parameters(needed.holds):
+                fixed.append(needed.holds)
+            elif needed.wall is None:
+                self._holds[term].append(needed.holds)
+            elif self._always.never_negative(needed.wall):
+                continue
+            elif boxed or self._now.never_negative(needed.wall) or not self._is_plain(needed.wall):
+                self._holds[term].append(needed.holds)
+            else:
+                self._walls[term].append(needed)
+        if fixed:
+            self.data_checks[variable.name] = _all(fixed)
+
+    @cached_property
+    def _built(self) -> dict[Term, tuple[Var, list[Var] | None]]:
+        """Each term with its gradient, rewritten together so that they share their work."""
+        terms = [term for term, parts in self._parts.items() if parts]
+        values = stabilised([total(self._parts[term]) for term in terms])
+        slopes = [gradients(value, self._pieces) for value in values]
+        flat = iter(simplified([*values, *(part for slope in slopes for part in slope or ())]))
+        values = [next(flat) for _ in terms]
+        slopes = [slope and [next(flat) for _ in slope] for slope in slopes]
+        return dict(zip(terms, zip(values, slopes, strict=True), strict=True))
+
+    def _support_terms(self, objective: Objective) -> tuple[Term, ...]:
+        # The MLE ignores the prior's weight but keeps to its support.
+        return TERMS["map" if objective == "mle" else objective]
+
+    def _guarded(self, value: Var, objective: Objective, with_walls: bool) -> Var:
+        terms = self._support_terms(objective)
+        holds = [condition for term in terms for condition in self._holds[term]]
+        if with_walls:
+            holds += [needed.wall >= 0 for term in terms for needed in self._walls[term]]
+        return pt.switch(simplified([_all(holds)])[0], value, -np.inf) if holds else value
+
+    def _sum(self, objective: Objective) -> tuple[Var, list[Var] | None]:
+        built = [self._built[term] for term in TERMS[objective] if term in self._built]
+        value = self._guarded(_added(value for value, _ in built), objective, with_walls=True)
+        slopes = [slope for _, slope in built if slope is not None]
+        if len(slopes) < len(built):
+            return value, None
+        return value, [_added(parts) for parts in zip(*slopes, strict=True)]
+
+    def _smooth(self, objective: Objective) -> Program:
+        """Gives (value, gradient), or (value,) where PyTensor knows no gradient."""
+        value, slope = self._sum(objective)
+        outputs = [value] if slope is None else [value, _vector(slope)]
+        return self.symbolic.program(outputs, rewrite=False)
+
+    def _value(self, objective: Objective) -> Program:
+        return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
+
+    def _can_cross(self, variable: Var) -> bool:
+        return self._glides(variable) and self._now.changes_sign(variable)
+
+    def _is_plain(self, wall: Var) -> bool:
+        """Whether an optimum could rest on `wall`. On a singular matrix, none can."""
+        factorised = any("linalg" in type(core_op(node)).__module__ for node in toposort([wall]))
+        return self._glides(wall) and not factorised
+
+    def _glides(self, variable: Var) -> bool:
+        """Whether a continuous parameter moves `variable`."""
+        continuous = [p for rv, p in self.symbolic.pieces.items() if "float" in rv.type.dtype]
+        return variable in dependents([variable], continuous)
+
+    def _raw(self, objective: Objective) -> Var:
+        return total(part for term in TERMS[objective] for part in self._parts[term])
+
+    def has_kinks(self, objective: Objective) -> bool:
+        """Whether a kink moves with a latent variable."""
+        latent = [self.symbolic.pieces[rv] for rv in self.symbolic.roles.latent]
+        arguments = [k.argument for k in split_kinks(self._raw(objective), self._can_cross)[1]]
+        return not dependents(arguments, latent).isdisjoint(arguments)
+
+    def _jumps(self, objective: Objective) -> bool:
+        return has_jumps(split_kinks(self._raw(objective), self._can_cross)[0], self._can_cross)
+
+    def _edges(self, objective: Objective) -> EdgePrograms | None:
+        logp, kinks = split_kinks(self._raw(objective), self._can_cross)
+        tagged = [(t, r.wall) for t in self._support_terms(objective) for r in self._walls[t]]
+        if not kinks and not tagged:
+            return None
+        walls = flattened(pt.minimum(wall, 1e300) for _, wall in tagged)
+        natural: dict[Var, Var] = {}
+        frozen: dict[Var, Var] = {}
+        signs, multipliers = pt.vector("signs"), pt.vector("multipliers")
+        offset = pt.zeros((), "int64")
+        for kink in kinks:  # An inner kink comes before the one that contains it.
+            (plain,) = substitute([kink.argument], natural)
+            natural |= {kink.sign: pt.sign(plain), kink.offset: pt.zeros_like(plain)}
+            block = signs[offset : offset + plain.size].reshape(plain.shape, ndim=plain.ndim)
+            block = pt.specify_shape(block, kink.sign.type.shape) if plain.ndim else block
+            frozen |= {kink.sign: block, kink.offset: pt.zeros_like(plain)}
+            offset = offset + plain.size
+        unbounded = flattened(pt.switch(pt.isinf(wall), 0.0, wall) for _, wall in tagged)
+        (cost,) = stabilised([logp + (multipliers * unbounded).sum() if tagged else logp])
+        slopes = gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
+        if slopes is None:
+            return None
+        arguments = flattened(kink.argument for kink in kinks)
+        count = len(self._pieces)
+        outputs = [flattened(slopes[:count]), arguments, walls, flattened(slopes[count:])]
+        flags = flattened(pt.full_like(wall, float(term == "likelihood")) for term, wall in tagged)
+        program = self.symbolic.program
+        return EdgePrograms(
+            program(substitute([arguments, walls], natural), rewrite=False),
+            program(substitute(outputs, frozen), signs, multipliers),
+            program([flags], rewrite=False),
+        )
+
+    def _curvature(self, objective: Objective) -> Program | None:
+        """Gives the Hessian times a direction, the second argument."""
+        direction = pt.vector("direction")
+        (value,) = stabilised([self._raw(objective)])
+        slope = gradients(value, self._pieces)
+        if slope is None:
+            return None
+        views = self.symbolic.views(direction)
+        along = total(part * views[piece] for part, piece in zip(slope, self._pieces, strict=True))
+        product = gradients(along, self._pieces)
+        return product and self.symbolic.program([flattened(product)], direction)
+
+    @cached_property
+    def term_values(self) -> Program:
+        """Gives the log likelihood and the log prior, random effects' densities left out."""
+        zero = (pt.zeros((), "float64"), None)
+        values = [self._built.get(term, zero)[0] for term in ("likelihood", "prior")]
+        return self.symbolic.program(values, rewrite=False)
+
+    def pointwise(self, term: Term) -> tuple[list[str], Program]:
+        """The names in a term, and a program for their log densities entry by entry."""
+        logps = {v.name: p for v, p in self.symbolic.logps.items() if self._term_of(v) == term}
+        return list(logps), self.symbolic.program(stabilised(list(logps.values())))
+
+
+def _only_where(counted: Var, needed: Requirement) -> Requirement:
+    if needed.holds.ndim != counted.ndim or not counted.ndim:
+        return needed
+    wall = None if needed.wall is None else pt.switch(counted, needed.wall, np.inf)
+    return Requirement(needed.holds | ~counted, wall)
+
+
+def _all(conditions: list[Var]) -> Var:
+    result = conditions[0].all()
+    for condition in conditions[1:]:
+        result = result & condition.all()
+    return result
+
+
+def _added(parts: Iterable[Var]) -> Var:
+    parts = list(parts)
+    needed = [part for part in parts if np.any(getattr(part, "data", True))] or parts[:1]
+    return needed[0] if len(needed) == 1 else pt.add(*needed)
+
+
+def _vector(parts: list[Var]) -> Var:
+    if all(part.ndim == 0 for part in parts):
+        return pt.stack([part.astype("float64") for part in parts])
+    return flattened(parts)

@@ -1,0 +1,247 @@
+"""Turn a graph into a Python function, with no compiler to wait for.
+
+The graph is split in two. What depends on the data alone runs once, in `bind`; the function that
+`bind` returns does the rest. So new data cost one `bind`, and nothing is rebuilt.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Constant
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.scalar import Composite
+from pytensor.scalar.loop import ScalarLoop
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.type import TensorType
+
+from bayes_vs_mle.density.expressions import expression, is_thin
+from bayes_vs_mle.density.graphs import Var, dependents, substitute
+
+type Function = Callable[..., Any]
+type Data = Mapping[Var, Any]
+
+
+class Program:
+    """`outputs` as a function of `inputs`; every other root of the graph is data."""
+
+    def __init__(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> None:
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self._varying = dependents(self.outputs, self.inputs)
+        self.roots = [
+            root
+            for root in graph_inputs(self.outputs, blockers=self.inputs)
+            if root not in self._varying and not isinstance(root, Constant)
+        ]
+        self.steps = [n for n in toposort(self.outputs) if n.outputs[0] in self._varying]
+        self._bind = _Source(self._varying).function(self.roots, self.inputs, self.outputs)
+
+    @property
+    def has_loops(self) -> bool:
+        """Whether the first call must wait for the compiler."""
+        return any(_loops(node.op) for node in self.steps)
+
+    def bind(self, data: Data) -> Function:
+        """The function for these data. It returns a tuple, one entry for each output."""
+        with np.errstate(all="ignore"):
+            return self._bind(*(data[root] for root in self.roots))
+
+    def bind_compiled(self, data: Data) -> Function:
+        """As `bind`, compiled by Numba: seconds to build, several times quicker to call."""
+        prepare, compiled = self._compiled
+        prepared = [np.array(value, order="C") for value in prepare.bind(data)()]
+        return lambda *inputs: compiled(*inputs, *prepared)
+
+    @cached_property
+    def _compiled(self) -> tuple["Program", Function]:
+        used = [variable for node in self.steps for variable in node.inputs] + self.outputs
+        prepared = [
+            variable
+            for variable in dict.fromkeys(used)
+            if variable not in self._varying
+            and not isinstance(variable, Constant)
+            and isinstance(variable.type, TensorType)
+        ]
+        fresh = {variable: variable.type() for variable in prepared}
+        outputs = substitute(self.outputs, fresh)
+        roots = [root for root in self.roots if root not in fresh]
+        fresh_roots = {root: root.type() for root in roots}
+        function = _numba_function(
+            [*self.inputs, *fresh.values(), *fresh_roots.values()], substitute(outputs, fresh_roots)
+        )
+        return Program([], prepared + roots), function.vm.jit_fn
+
+    def entries_touched(self, data: Data, *inputs: Any) -> int:
+        """Roughly the arithmetic in one call: for each step, the size of its largest array."""
+        arrays = {
+            node: [v for v in (*node.inputs, *node.outputs) if isinstance(v.type, TensorType)]
+            for node in self.steps
+        }
+        listed = list(dict.fromkeys(v for group in arrays.values() for v in group))
+        values = Program(self.inputs, listed).bind(data)(*inputs)
+        sizes = dict(zip(listed, map(np.size, values), strict=True))
+        return sum(
+            max(map(sizes.__getitem__, group), default=1) * _effort(node.op)
+            for node, group in arrays.items()
+        )
+
+
+def _effort(op: Any) -> int:
+    """Cost for each entry, relative to an addition."""
+    if _loops(op):
+        return 200
+    if isinstance(op, Blockwise) or "linalg" in type(op).__module__:
+        return 20
+    cheap = type(getattr(op, "scalar_op", None)).__name__ in _CHEAP
+    return 1 if cheap else 10
+
+
+_CHEAP = {"NoneType", "Add", "Sub", "Mul", "TrueDiv", "Neg", "Sqr", "Abs", "Sign", "Switch", "Cast"}
+_CHEAP |= {"EQ", "NEQ", "LT", "LE", "GT", "GE", "AND", "OR", "Second", "Maximum", "Minimum"}
+
+
+def evaluate(outputs: Sequence[Var], data: Data) -> list[Any]:
+    """The values of `outputs`, which depend on `data` alone."""
+    with np.errstate(all="ignore"):
+        return list(Program([], outputs).bind(data)())
+
+
+class _Source:
+    """The text of `bind` and of the function inside it."""
+
+    def __init__(self, varying: set[Var]) -> None:
+        self._varying = varying
+        self._names: dict[Any, str] = {}
+        self._globals: dict[str, Any] = {}
+        self._lines: dict[bool, list[str]] = {False: [], True: []}
+
+    def function(self, roots: list[Var], inputs: list[Var], outputs: list[Var]) -> Function:
+        data, arguments = (", ".join(map(self._receive, group)) for group in (roots, inputs))
+        for node in toposort(outputs, blockers=inputs):
+            self._write(node)
+        returned = "".join(f"{self.full(output)}, " for output in outputs)
+        text = "\n".join(
+            [
+                f"def bind({data}):",
+                *(f"    {line}" for line in self._lines[False]),
+                f"    def call({arguments}):",
+                *(f"        {line}" for line in self._lines[True]),
+                f"        return ({returned})",
+                "    return call",
+            ]
+        )
+        # The text holds generated names only: values and users' names never enter it.
+        exec(compile(text, "<model graph>", "exec"), self._globals)
+        return self._globals["bind"]
+
+    def object(self, value: Any) -> str:
+        name = f"g{len(self._globals)}"
+        self._globals[name] = value
+        return name
+
+    def held(self, variable: Var, dtype: str | None = None) -> str:
+        if variable not in self._names:
+            value = variable.data
+            self._names[variable] = self.object(_thinned(value) if is_thin(variable) else value)
+        if dtype is None or dtype == variable.type.dtype:
+            return self._names[variable]
+        return self.derived(variable, dtype, f"{self._names[variable]}.astype({dtype!r})")
+
+    def full(self, variable: Var) -> str:
+        held, ndim = self.held(variable), getattr(variable.type, "ndim", 0)
+        if not (is_thin(variable) and ndim):
+            return held
+        return self.derived(variable, "full", f"{self.object(np.array)}({held}, ndmin={ndim})")
+
+    def derived(self, variable: Var, form: str, source: str) -> str:
+        if (variable, form) not in self._names:
+            self._assign((variable, form), source, variable in self._varying)
+        return self._names[variable, form]
+
+    def _assign(self, key: Any, source: str, varying: bool) -> str:
+        name = self._names[key] = f"v{len(self._names)}"
+        self._lines[varying].append(f"{name} = {source}")
+        return name
+
+    def _receive(self, variable: Var, source: str | None = None) -> str:
+        """Name a value that arrives with all its axes."""
+        source = source or f"a{len(self._names)}"
+        held = f"{self.object(_thinned)}({source})" if is_thin(variable) else source
+        self._assign(variable, held, variable in self._varying)
+        return source
+
+    def _write(self, node: Any) -> None:
+        varying = node.outputs[0] in self._varying
+        source = expression(node, self)
+        if source is not None:
+            self._assign(node.outputs[0], source, varying)
+            return
+        arguments = ", ".join(map(self.full, node.inputs))
+        results = self._assign(node, f"{self.object(_performer(node))}({arguments})", varying)
+        for position, output in enumerate(node.outputs):
+            self._receive(output, f"{results}[{position}]")
+
+
+def _loops(op: Any) -> bool:
+    if isinstance(op, OpFromGraph):
+        return any(_loops(node.op) for node in toposort(op.inner_outputs))
+    inner = getattr(op, "scalar_op", None)
+    return isinstance(op, HasInnerGraph) or isinstance(inner, ScalarLoop | Composite)
+
+
+def _thinned(value: Any) -> Any:
+    return np.asarray(value).flat[0]
+
+
+def _performer(node: Any) -> Function:
+    """A function for an operation that has no NumPy expression."""
+    op = node.op
+    if isinstance(op, RandomVariable):
+
+        def draw(rng: Any, size: Any, *parameters: Any) -> tuple[Any, Any]:
+            shape = None if size is None else tuple(size)
+            drawn = op.rng_fn(rng, *map(np.asarray, parameters), shape)
+            return rng, np.asarray(drawn, dtype=op.dtype)
+
+        return draw
+    if isinstance(op, OpFromGraph):
+        return Program(op.inner_inputs, op.inner_outputs).bind({})
+    arrays = [isinstance(variable.type, TensorType) for variable in node.inputs]
+    loops = _loops(op)
+
+    def perform(*values: Any) -> list[Any]:
+        given = [np.asarray(v) if array else v for v, array in zip(values, arrays, strict=True)]
+        if loops:
+            return _compiled_loop(node)(*given)
+        cells: list[list[Any]] = [[None] for _ in node.outputs]
+        op.perform(node, given, cells)
+        return [cell[0] for cell in cells]
+
+    if not loops:
+        op.prepare_node(node, None, None, "py")
+    return perform
+
+
+@lru_cache(maxsize=64)
+def _compiled_loop(node: Any) -> Function:
+    """A scan or an iterative special function: far too slow unless compiled."""
+    inputs = [variable.type() for variable in node.inputs]
+    given = [
+        old if isinstance(old, Constant) else new
+        for old, new in zip(node.inputs, inputs, strict=True)
+    ]
+    return _numba_function(inputs, node.op.make_node(*given).outputs)
+
+
+def _numba_function(inputs: list[Var], outputs: list[Var]) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        function = compile_graph(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
+    function.trust_input = True
+    return function

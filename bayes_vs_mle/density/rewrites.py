@@ -1,0 +1,40 @@
+"""Exact rewrites that save transcendental functions on long arrays."""
+
+from typing import Any
+
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.scalar.math import Softplus
+from pytensor.tensor.elemwise import Elemwise
+
+
+def _operand(variable: Any, kind: type) -> Any:
+    """The argument of `variable` if it is `kind` of something, else None."""
+    node = variable.owner
+    if node is None or not isinstance(node.op, Elemwise):
+        return None
+    if kind is ps.Neg and isinstance(node.op.scalar_op, ps.Mul) and len(node.inputs) == 2:
+        factor = getattr(node.inputs[0], "data", None)
+        return node.inputs[1] if factor is not None and (factor == -1).all() else None
+    return node.inputs[0] if isinstance(node.op.scalar_op, kind) else None
+
+
+@node_rewriter([pt.switch])
+def choose_before_evaluating(fgraph: Any, node: Any) -> list[Any] | None:
+    """switch(c, f(a), f(b)) is f(switch(c, a, b)), which halves a Bernoulli likelihood's cost."""
+    result = _chosen_first(*node.inputs)
+    return [result] if result is not None and result.type == node.outputs[0].type else None
+
+
+def _chosen_first(test: Any, yes: Any, no: Any) -> Any:
+    if _operand(yes, ps.Neg) is no:
+        return no * pt.switch(test, -1.0, 1.0)
+    if _operand(no, ps.Neg) is yes:
+        return yes * pt.switch(test, 1.0, -1.0)
+    for kind, function in ((ps.Neg, pt.neg), (Softplus, pt.softplus), (ps.Log, pt.log)):
+        left, right = _operand(yes, kind), _operand(no, kind)
+        if left is not None and right is not None:
+            inner = _chosen_first(test, left, right)
+            return function(pt.switch(test, left, right) if inner is None else inner)
+    return None

@@ -1,0 +1,1 @@
+"""Tables, figures and pages. This layer draws results and does no inference."""

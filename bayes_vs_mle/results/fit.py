@@ -1,0 +1,107 @@
+"""One method's answer: a mapping from label to estimate, with its findings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import nan
+from typing import TYPE_CHECKING, Any
+
+from bayes_vs_mle.results.estimate import Estimate, Finding, Method
+from bayes_vs_mle.results.variable import Variable
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    import xarray as xr
+
+
+class Later[T]:
+    """A value that is computed when first asked for. Pickling computes it."""
+
+    def __init__(self, compute: Callable[[], T]) -> None:
+        self._compute = compute
+
+    @classmethod
+    def of(cls, value: T) -> Later[T]:
+        return cls(lambda: value)
+
+    @cached_property
+    def value(self) -> T:
+        return self._compute()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Later.of, (self.value,)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """ArviZ's verdict on one quantity's draws. `mcse` is the Monte Carlo error of the median."""
+
+    ess_bulk: float = nan
+    ess_tail: float = nan
+    r_hat: float = nan
+    mcse: float = nan
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a posterior was drawn. `values` is (chain, draw, quantity), in the order of `labels`."""
+
+    sampler: str
+    labels: tuple[str, ...]
+    values: np.ndarray
+    divergences: int
+    diagnostics: Mapping[str, Diagnostics]
+    tree: Later[xr.DataTree]
+    summary: Later[pd.DataFrame]
+
+    def of(self, label: str) -> np.ndarray:
+        """One quantity's draws, as (chain, draw)."""
+        return self.values[..., self.labels.index(label)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Mapping[str, Estimate]):
+    """`estimates` holds the default table's rows; arrays as long as the data come on demand."""
+
+    method: Method
+    level: float
+    variables: tuple[Variable, ...]
+    estimates: Mapping[str, Estimate]
+    findings: tuple[Finding, ...] = ()
+    log_likelihood: float = nan
+    sampling: Sampling | None = None
+    long_estimates: Later[Mapping[str, Estimate]] = field(default_factory=lambda: Later(dict))
+
+    def __getitem__(self, label: str) -> Estimate:
+        if label in self.estimates:
+            return self.estimates[label]
+        if any(v.long and str(label).startswith(f"{v.name}[") for v in self.variables):
+            return self.long_estimates.value[label]
+        raise KeyError(f"{label!r}; the labels begin {', '.join(list(self.estimates)[:8])}")
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.estimates
+        yield from (label for v in self.variables if v.long for label in v.labels)
+
+    def __len__(self) -> int:
+        return sum(variable.size for variable in self.variables)
+
+    def __repr__(self) -> str:
+        from bayes_vs_mle.results.digits import rounded
+
+        rows = [(label, rounded(e)) for label, e in self.estimates.items()]
+        lines = [f"{k}: {r.value} ± {r.error} [{r.low}, {r.high}] {r.interval}" for k, r in rows]
+        return "\n".join([f"Fit({self.method})", *lines, *map(str, self.findings)])
+
+    @property
+    def draws(self) -> xr.DataTree | None:
+        """The posterior's draws as ArviZ takes them; None where there are none."""
+        return self.sampling and self.sampling.tree.value
+
+    @property
+    def summary(self) -> pd.DataFrame | None:
+        """ArviZ's summary table, with moments that do not exist left blank."""
+        return self.sampling and self.sampling.summary.value

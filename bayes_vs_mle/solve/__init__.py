@@ -1,0 +1,1 @@
+"""Mode search, checks of the optimum, intervals and sampling."""

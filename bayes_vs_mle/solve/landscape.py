@@ -1,0 +1,148 @@
+"""One objective of one density as a surface over the parameters, latent variables integrated out."""
+
+from dataclasses import replace
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.objectives import Objective
+from bayes_vs_mle.density.program import Function
+from bayes_vs_mle.density.quantities import Quantities
+from bayes_vs_mle.solve.latent import IntractableError, Laplace
+from bayes_vs_mle.solve.surface import (
+    NUMERICAL_FAILURES,
+    Edges,
+    Matrix,
+    Surface,
+    Vector,
+    safe_value,
+    slope_from_gradient,
+    slope_from_values,
+)
+
+MOST_PARAMETERS = 2500
+
+
+class Landscape:
+    """`surface` takes the `kept` coordinates; `expand` fills in the others."""
+
+    def __init__(self, density: Density, objective: Objective) -> None:
+        self.density, self.objective = density, objective
+        blueprint = density.blueprint
+        self.kept = np.flatnonzero(~blueprint.latent & ~blueprint.barren)
+        self.start = density.start[self.kept]
+        self.laplace: Laplace | None = None
+        if len(self.kept) > MOST_PARAMETERS:
+            raise IntractableError(f"it has more than {MOST_PARAMETERS:,} parameters")
+        value, function = density.value(objective), density.value_and_gradient(objective)
+        seconds = density.cost.seconds * (1 if function else 2 * len(self.kept))
+        if blueprint.latent.any():
+            self.laplace = self._laplace()
+            value, function = self.laplace.value, self.laplace.value_and_gradient
+            seconds *= 10 + 8 * self.laplace.width
+        self.surface = self._surface(value, function, seconds)
+        if self.laplace is None:
+            self.surface = replace(self.surface, edges=self._edges())
+
+    def _laplace(self) -> Laplace:
+        density, latent = self.density, self.density.blueprint.latent
+        if (latent & density.blueprint.integer).any():
+            raise IntractableError("some of them are integers")
+        joint = density.value_and_gradient(self.objective)
+        product = density.blueprint.objectives.curvature(self.objective)
+        if joint is None or product is None:
+            raise IntractableError("PyTensor has no second derivative for this model")
+        if density.blueprint.objectives.has_kinks(self.objective):
+            raise IntractableError("the density has kinks, where the Laplace approximation fails")
+        return Laplace(joint, density.bound(product), density.start, latent)
+
+    def fill(self, point: Vector) -> Vector:
+        """All coordinates, with those that are not kept at their start."""
+        if len(point) == self.density.size:
+            return point
+        full = self.density.start.copy()
+        full[self.kept] = point
+        return full
+
+    def expand(self, point: Vector) -> Vector:
+        """All coordinates, with latent ones at their conditional mode."""
+        full = self.fill(point)
+        if self.laplace is not None:
+            found = self.laplace.conditional(self.fill(self.surface.clip(point)))
+            latent = self.density.blueprint.latent
+            full[latent] = np.nan if found is None else found.point[latent]
+        return full
+
+    def quantities(self, point: Vector, group: Quantities | None = None) -> Vector:
+        group = group or self.density.main
+        try:
+            return self.density.bound(group.values)(self.expand(point))[0]
+        except NUMERICAL_FAILURES:
+            return np.full(group.size, np.nan)
+
+    @cached_property
+    def coordinate(self) -> Vector:
+        """For each main quantity, the coordinate of the surface that it equals, or -1."""
+        positions = np.full(self.density.size + 1, -1)
+        positions[self.kept] = np.arange(len(self.kept))
+        return positions[self.density.main.coordinate]
+
+    def quantity(self, index: int) -> Surface:
+        """One main quantity as a function of the surface's coordinates."""
+        if (at := self.coordinate[index]) >= 0:
+            return replace(
+                self.surface, value=lambda x: x[at], slope=lambda x, b: (x[at], b[at]), edges=None
+            )
+        density = self.density
+        program, weights = density.main.weighted_sum, np.eye(1, density.main.size, index)[0]
+        function = program and (lambda full: density.bound(program)(full, weights))
+        return self._surface(lambda full: density.quantities(full)[index], function, 0.0)
+
+    def _surface(self, value: Function, function: Any, seconds: float) -> Surface:
+        density, kept = self.density, self.kept
+        whole = len(kept) == density.size
+        height = safe_value(value if whole else lambda point: value(self.fill(point)))
+
+        def restricted(point: Vector) -> tuple[float, Vector]:
+            level, gradient = function(self.fill(point))
+            return level, gradient[kept]
+
+        slope = slope_from_values(height)
+        if function is not None:
+            slope = slope_from_gradient(function if whole else restricted, height)
+        integer = density.blueprint.integer[kept]
+        return Surface(height, slope, density.lower[kept], density.upper[kept], integer, None, seconds)
+
+    def _edges(self) -> Edges | None:
+        edges = self.density.edges(self.objective)
+        if edges is None:
+            return None
+        counts = [len(side) for side in edges.sides(self.density.start)]
+
+        def sides(point: Vector) -> tuple[Vector, Vector]:
+            try:
+                return edges.sides(self.fill(point))
+            except NUMERICAL_FAILURES:
+                return np.zeros(counts[0]), np.full(counts[1], -inf)
+
+        def lagrangian(
+            point: Vector, basis: Matrix, signs: Vector, multipliers: Vector
+        ) -> tuple[Vector, Vector, Vector, Vector]:
+            try:
+                gradient, *rest = edges.lagrangian(self.fill(point), signs, multipliers)
+            except NUMERICAL_FAILURES:
+                gradient, rest = np.full(self.density.size, np.nan), [*sides(point), 0 * signs]
+            moving = gradient[self.kept]
+            if not np.isfinite(moving).all():  # A coordinate held on its bound may have none.
+                moving = np.where(basis.any(axis=1), moving, 0.0)
+            return (moving.dot(basis), *rest)
+
+        return Edges(sides, lagrangian)
+
+    def on_data_wall(self, point: Vector, active_walls: Vector) -> bool:
+        """Whether any of these walls is set by the data, as the largest wait sets a bus's period."""
+        edges = self.density.edges(self.objective)
+        return edges is not None and bool(edges.data_walls(self.fill(point))[0][active_walls].any())

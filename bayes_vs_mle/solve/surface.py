@@ -1,0 +1,166 @@
+"""A function to maximise over a box, as the optimiser sees it.
+
+Derivatives are always taken along the columns of a basis whose columns are about one standard error
+long. Every step and tolerance is then free of the parameters' units.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import inf, isfinite, sqrt
+from typing import Any
+
+import numpy as np
+
+type Vector = np.ndarray
+type Matrix = np.ndarray
+type Slope = Callable[[Vector, Matrix], tuple[float, Vector]]
+
+# A model may fail in these ways at a point far from any that matters.
+NUMERICAL_FAILURES = (np.linalg.LinAlgError, ArithmeticError, ValueError, AssertionError, IndexError)
+
+
+@dataclass(frozen=True)
+class Edges:
+    """`sides(x)` gives (kinks, walls). `lagrangian(x, basis, signs, multipliers)` gives the slope
+    with the kinks' signs frozen and the walls weighted in, the kinks, the walls and the kinks'
+    weights. A wall must not be negative."""
+
+    sides: Callable[[Vector], tuple[Vector, Vector]]
+    lagrangian: Callable[[Vector, Matrix, Vector, Vector], tuple[Vector, Vector, Vector, Vector]]
+
+
+@dataclass(frozen=True)
+class Surface:
+    """`value` is -inf where the function is undefined. `slope` also gives the derivatives."""
+
+    value: Callable[[Vector], float]
+    slope: Slope
+    lower: Vector
+    upper: Vector
+    integer: Vector
+    edges: Edges | None = None
+    seconds: float = 1e-5  # estimated, for one slope
+    floor: Vector = field(init=False)
+    ceiling: Vector = field(init=False)
+
+    def __post_init__(self) -> None:
+        # On a bound itself, gradients are often 0/0.
+        for name, side, sign in (("floor", self.lower, 1), ("ceiling", self.upper, -1)):
+            margin = np.where(np.isfinite(side), np.maximum(2.3e-16 * abs(side), 1e-100), 0)
+            object.__setattr__(self, name, side + sign * margin)
+
+    @property
+    def size(self) -> int:
+        return len(self.lower)
+
+    def clip(self, point: Vector) -> Vector:
+        return np.minimum(np.maximum(point, self.floor), self.ceiling)
+
+    def on_bound(self, point: Vector) -> Vector:
+        return (point <= self.floor) | (point >= self.ceiling)
+
+    def exact(self, point: Vector) -> Vector:
+        """`point` with the coordinates that touch a bound put exactly on it."""
+        return np.where(
+            point <= self.floor, self.lower, np.where(point >= self.ceiling, self.upper, point)
+        )
+
+    def boxed(self) -> "Surface":
+        """This surface, undefined outside its box."""
+        if not (np.isfinite(self.lower).any() or np.isfinite(self.upper).any()):
+            return self
+
+        def outside(point: Vector) -> bool:
+            return bool(((point < self.lower) | (point > self.upper)).any())
+
+        def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+            return undefined(basis) if outside(point) else self.slope(point, basis)
+
+        return replace(self, value=lambda x: -inf if outside(x) else self.value(x), slope=slope)
+
+
+def undefined(basis: Matrix) -> tuple[float, Vector]:
+    return -inf, np.full(basis.shape[1], np.nan)
+
+
+def safe_value(function: Callable[[Vector], Any]) -> Callable[[Vector], float]:
+    def value(point: Vector) -> float:
+        try:
+            result = float(function(point))
+        except NUMERICAL_FAILURES:
+            return -inf
+        return result if isfinite(result) else -inf
+
+    return value
+
+
+def slope_from_gradient(
+    function: Callable[[Vector], tuple[Any, Vector]], value: Callable[[Vector], float]
+) -> Slope:
+    numerical = slope_from_values(value)
+
+    def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+        try:
+            height, gradient = function(point)
+        except NUMERICAL_FAILURES:
+            return undefined(basis)
+        if not isfinite(height):
+            return undefined(basis)
+        result = gradient.dot(basis)
+        if isfinite(result.dot(result)):
+            return float(height), result
+        # A formula such as 0 * log(0) can spoil the gradient of a smooth function.
+        return numerical(point, basis)
+
+    return slope
+
+
+def slope_from_values(value: Callable[[Vector], float]) -> Slope:
+    """Central differences, for a function with no gradient."""
+
+    def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+        height = value(point)
+        if height == -inf:
+            return undefined(basis)
+        result = np.zeros(basis.shape[1])
+        for index, column in enumerate(basis.T):
+            step = max(1e-4, 1e-5 * sqrt(abs(height)))
+            for _ in range(12):
+                change = value(point + step * column) - value(point - step * column)
+                if isfinite(change):
+                    result[index] = change / (2 * step)
+                    break
+                step /= 30
+        return height, result
+
+    return slope
+
+
+def penalised(surface: Surface, quantity: Surface, target: float, width: float) -> Surface:
+    """`surface` with a spring that pulls `quantity` to `target`.
+
+    Wherever the spring comes to rest, the point lies exactly on the quantity's profile.
+    """
+
+    def spring(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+        level, direction = quantity.slope(point, basis)
+        miss = (level - target) / width
+        return -0.5 * miss * miss, -miss / width * direction
+
+    def value(point: Vector) -> float:
+        miss = (quantity.value(point) - target) / width
+        return surface.value(point) - 0.5 * miss * miss
+
+    def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+        (height, rise), (pull, force) = surface.slope(point, basis), spring(point, basis)
+        return height + pull, rise + force
+
+    edges = inner = surface.edges
+    if inner is not None:
+
+        def lagrangian(point: Vector, basis: Matrix, *duals: Vector) -> Any:
+            rise, *rest = inner.lagrangian(point, basis, *duals)
+            return (rise + spring(point, basis)[1], *rest)
+
+        edges = Edges(inner.sides, lagrangian)
+    return replace(surface, value=value, slope=slope, edges=edges)

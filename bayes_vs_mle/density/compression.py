@@ -15,9 +15,9 @@ import scipy.linalg
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.tensor import basic, subtensor
-from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from bayes_vs_mle.density.graphs import Var, core_op, dependents, flattened, scalar_op, unwrapped
 from bayes_vs_mle.density.program import Program
@@ -118,7 +118,11 @@ def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> t
     if not (variable.type.ndim and len(moving) == 1 and (scales or (first_only and moving == [0]))):
         return _coefficient(variable, coefficients), None
     (position,) = moving
-    before, inner, after = node.inputs[:position], node.inputs[position], node.inputs[position + 1 :]
+    before, inner, after = (
+        node.inputs[:position],
+        node.inputs[position],
+        node.inputs[position + 1 :],
+    )
     # An index or a matrix product needs its operand whole, and here the operand is the short one.
     if kind is None and not isinstance(node.op, DimShuffle | SpecifyShape):
         return node.op(*before, _coefficient(inner, coefficients), *after), None

@@ -107,7 +107,7 @@ class Density:
         """Read `model`, which is left as it is, and refuse data that it cannot have produced."""
         blueprint = Blueprint(model, read_roles(model, latent, potentials))
         symbolic = blueprint.symbolic
-        density = cls(blueprint, symbolic.data, symbolic.start_values(start or {}))
+        density = cls(blueprint, symbolic.data, symbolic.start_values(start or {}, symbolic.data))
         density.check()
         for rv, part in symbolic.slices.items():
             inside = (density.lower <= density.start) & (density.start <= density.upper)
@@ -144,7 +144,9 @@ class Density:
         symbolic, named = self.blueprint.symbolic, self.blueprint.named
         for name in updates:
             if name not in named:
-                raise InputError(f"the model has no data named {name!r}; it has: {', '.join(named)}")
+                raise InputError(
+                    f"the model has no data named {name!r}; it has: {', '.join(named)}"
+                )
         new = {named[k]: np.asarray(v, dtype=named[k].type.dtype) for k, v in updates.items()}
         data = {**self.data, **new}
         if not updates.keys() <= symbolic.observed.keys():
@@ -160,6 +162,23 @@ class Density:
         blueprint = self.blueprint.variant(self.blueprint.centred, weighted=True)
         slots = blueprint.objectives.weights
         return self._on(blueprint, {slots[k]: np.asarray(w, float) for k, w in weights.items()})
+
+    def pointwise_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each likelihood term. Its first axis counts as the rows of the data."""
+        names, program = self.blueprint.objectives.pointwise("likelihood")
+        with np.errstate(all="ignore"):
+            return dict(zip(names, map(np.shape, self.bound(program)(self.start)), strict=True))
+
+    def row_weights(self, weights: Vector) -> dict[str, np.ndarray]:
+        """One weight for each row of each likelihood term in turn, spread over its entries."""
+        spread, first = {}, 0
+        for name, shape in self.pointwise_shapes().items():
+            rows = shape[0] if shape else 1
+            spread[name] = np.repeat(
+                weights[first : first + rows], np.prod(shape[1:], dtype=int)
+            ).reshape(shape)
+            first += rows
+        return spread
 
     def _on(self, blueprint: Blueprint, extra: Data) -> "Density":
         observed = {blueprint.symbolic.observed[k]: v for k, v in self.observed.items()}

@@ -13,10 +13,10 @@ import scipy.special
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar import math as special
 from pytensor.tensor import basic, subtensor
-from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
 from bayes_vs_mle.density.graphs import Var
@@ -40,9 +40,7 @@ class Names(Protocol):
 
 def is_thin(variable: Var) -> bool:
     kind = variable.type
-    return isinstance(kind, ps.ScalarType) or (
-        type(kind) is TensorType and all(kind.broadcastable)
-    )
+    return isinstance(kind, ps.ScalarType) or (type(kind) is TensorType and all(kind.broadcastable))
 
 
 def _log1mexp(x: Any) -> Any:

@@ -99,7 +99,9 @@ def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, V
         slope = _slope(variable, z)
         if slope is not None and can_cross(z) and not set(outcomes).isdisjoint(ancestors([slope])):
             above, below = (
-                substitute([slope], {t: pt.full_like(z, v[side], t.dtype) for t, v in outcomes.items()})
+                substitute(
+                    [slope], {t: pt.full_like(z, v[side], t.dtype) for t, v in outcomes.items()}
+                )
                 for side in (0, 1)
             )
             return z, above[0], below[0]

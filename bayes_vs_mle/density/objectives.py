@@ -70,6 +70,8 @@ class Objectives:
         self.value = cache(self._value)
         self.edges = cache(self._edges)
         self.curvature = cache(self._curvature)
+        self.term_value = cache(self._term_value)
+        self.pointwise = cache(self._pointwise)
         self.jumps = cache(self._jumps)
 
     def _term_of(self, variable: Var) -> Term:
@@ -223,14 +225,11 @@ class Objectives:
         product = gradients(along, self._pieces)
         return product and self.symbolic.program([flattened(product)], direction)
 
-    @cached_property
-    def term_values(self) -> Program:
-        """Gives the log likelihood and the log prior, random effects' densities left out."""
-        zero = (pt.zeros((), "float64"), None)
-        values = [self._built.get(term, zero)[0] for term in ("likelihood", "prior")]
-        return self.symbolic.program(values, rewrite=False)
+    def _term_value(self, term: Term) -> Program:
+        value = self._built[term][0] if term in self._built else pt.zeros((), "float64")
+        return self.symbolic.program([value], rewrite=False)
 
-    def pointwise(self, term: Term) -> tuple[list[str], Program]:
+    def _pointwise(self, term: Term) -> tuple[list[str], Program]:
         """The names in a term, and a program for their log densities entry by entry."""
         logps = {v.name: p for v, p in self.symbolic.logps.items() if self._term_of(v) == term}
         return list(logps), self.symbolic.program(stabilised(list(logps.values())))

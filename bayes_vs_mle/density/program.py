@@ -18,6 +18,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scalar import Composite
 from pytensor.scalar.loop import ScalarLoop
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.random.basic import BinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type import TensorType
 
@@ -206,7 +207,10 @@ def _performer(node: Any) -> Function:
 
         def draw(rng: Any, size: Any, *parameters: Any) -> tuple[Any, Any]:
             shape = None if size is None else tuple(size)
-            drawn = op.rng_fn(rng, *map(np.asarray, parameters), shape)
+            arguments = list(map(np.asarray, parameters))
+            if isinstance(op, BinomialRV):  # PyMC lets a count be a float, and NumPy does not.
+                arguments[0] = arguments[0].astype(np.int64)
+            drawn = op.rng_fn(rng, *arguments, shape)
             return rng, np.asarray(drawn, dtype=op.dtype)
 
         return draw

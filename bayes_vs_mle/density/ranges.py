@@ -10,10 +10,10 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
 from pytensor.scalar import math as special
 from pytensor.tensor import basic, subtensor
-from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.special import Softmax
 
 from bayes_vs_mle.density.graphs import Var, scalar_op

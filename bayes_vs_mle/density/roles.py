@@ -82,9 +82,7 @@ def _parents(variable: Var, model: pm.Model) -> set[Var]:
     """The random variables whose values, not merely shapes, `variable` is computed from."""
     random = set(model.basic_RVs)
     inputs = variable.owner.inputs if variable in random else [variable]
-    shapes = [
-        v for v in ancestors(inputs, random) if v.owner and isinstance(v.owner.op, Shape)
-    ]
+    shapes = [v for v in ancestors(inputs, random) if v.owner and isinstance(v.owner.op, Shape)]
     return random.intersection(ancestors(inputs, [*random, *shapes]))
 
 

@@ -36,7 +36,7 @@ class Symbolic:
         self.stand_ins = {rv: rv.type(rv.name) for rv in model.basic_RVs}
         self.observed = {rv.name: self.stand_ins[rv] for rv in model.observed_RVs}
         self.data = self.read_data(model)
-        self.initial = self._initial_values({})
+        self.initial = self._initial_values({}, self.data)
         self.standardised = {
             rv
             for rv in roles.latent
@@ -144,7 +144,9 @@ class Symbolic:
     def lasting_ranges(self) -> Ranges:
         """Bounds that no change of data can break."""
         movable = dependents(self.box.outputs, self.box.roots)
-        pairs = zip(self.pieces.values(), self.box.outputs[::2], self.box.outputs[1::2], strict=True)
+        pairs = zip(
+            self.pieces.values(), self.box.outputs[::2], self.box.outputs[1::2], strict=True
+        )
         fixed = [piece for piece, *sides in pairs if movable.isdisjoint(sides)]
         return Ranges({piece: r for piece, r in self._sides().items() if piece in fixed}, {})
 
@@ -158,7 +160,7 @@ class Symbolic:
             parts = self._forward.bind(data)(*(values[rv] for rv in self.pieces))
         return np.concatenate([np.ravel(part) for part in parts]).astype(float)
 
-    def start_values(self, start: Mapping[str, Any]) -> dict[Var, Any]:
+    def start_values(self, start: Mapping[str, Any], data: Mapping[Var, Any]) -> dict[Var, Any]:
         """PyMC's initial values, overridden by `start`."""
         free = {rv.name: rv for rv in self.model.free_RVs}
         given = {}
@@ -170,7 +172,7 @@ class Symbolic:
                 given[free[name]] = np.broadcast_to(value, like.shape).astype(like.dtype)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{name!r} needs numbers of shape {like.shape}") from error
-        return self._initial_values(given) if given else self.initial
+        return self._initial_values(given, data) if given or data is not self.data else self.initial
 
     def seeded(self, graphs: Sequence[Var]) -> list[Var]:
         """`graphs` drawing from `self.rng`, which leaves the model's own generators alone."""
@@ -191,7 +193,7 @@ class Symbolic:
         """The arguments of a variable's distribution, in the pieces."""
         return self.in_coordinates(rv.owner.op.dist_params(rv.owner))
 
-    def _initial_values(self, given: Mapping[Var, Any]) -> dict[Var, Any]:
+    def _initial_values(self, given: Mapping[Var, Any], data: Mapping[Var, Any]) -> dict[Var, Any]:
         model = self.model
         graphs = make_initial_point_expression(
             free_rvs=model.free_RVs,
@@ -202,7 +204,11 @@ class Symbolic:
             return_transformed=False,
         )
         graphs = self.seeded(simplified(graphs))
-        values = evaluate(graphs, {**self.data, self.rng: np.random.default_rng(0)})
+        # PyMC hands back copies of the shared variables, which keep the originals' storage.
+        stored = {id(r.container.storage): v for r, v in data.items() if hasattr(r, "container")}
+        copies = [root for root in graph_inputs(graphs) if isinstance(root, SharedVariable)]
+        known = {root: stored.get(id(root.container.storage), root.get_value()) for root in copies}
+        values = evaluate(graphs, {**known, self.rng: np.random.default_rng(0)})
         return dict(zip(model.free_RVs, map(np.asarray, values), strict=True))
 
     def _chart(self, rv: Var) -> charts.Chart:

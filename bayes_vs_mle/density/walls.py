@@ -15,7 +15,6 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Any, Sum
-
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from bayes_vs_mle.density.graphs import Var, equals_constant, scalar_op, unwrapped

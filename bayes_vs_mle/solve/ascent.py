@@ -34,7 +34,9 @@ class Plan:
     wary: bool = False  # pause where a log-scale coordinate is running out of effect
 
 
-def updated_basis(basis: Matrix, slope: Vector, step: Vector, fall: Vector) -> tuple[Matrix, Vector]:
+def updated_basis(
+    basis: Matrix, slope: Vector, step: Vector, fall: Vector
+) -> tuple[Matrix, Vector]:
     """The BFGS update as a change of basis; `fall` is how much the slope fell over `step`."""
     bend, length = float(step.dot(fall)), float(step.dot(step))
     if not bend > 1e-4 * length:

@@ -61,7 +61,9 @@ def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> C
             profile = Profile(other, peak, index, scale, strict=False, also=truth)
             drops[index].append(profile.at(levels[index]).drop)
     walls = int(mode.peak.contact.walls.sum()) if mode.peak.contact else 1
-    finite = {index: np.array([d for d in found if np.isfinite(d)]) for index, found in drops.items()}
+    finite = {
+        index: np.array([d for d in found if np.isfinite(d)]) for index, found in drops.items()
+    }
     return Calibration(finite, min(walls, landscape.surface.size))
 
 

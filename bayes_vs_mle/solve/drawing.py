@@ -19,7 +19,6 @@ from bayes_vs_mle.solve.samplers import CHAINS, Chains
 from bayes_vs_mle.solve.surface import Matrix, Vector, slope_from_values
 
 MOST_DRAWS = 25_000  # in each chain
-BUDGET_SECONDS = 120.0  # estimated from the size of the graph, never from the clock
 _MOST_SLICED = 12
 
 
@@ -33,6 +32,7 @@ class Goal:
     chains: int = CHAINS
     draws: int = 600
     tune: int = 120
+    seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
     calls_ahead: float = 0.0  # gradients in later runs, which a compiled density would also serve
 
 
@@ -68,7 +68,9 @@ def diagnosed(sampler: str, density: Density, chains: Chains) -> Drawn:
     values = quantities_at(density, chains.points)
     series = np.moveaxis(values, -1, 0)
     spread = np.ptp(series, axis=(1, 2))
-    parameter = density.main.flags([v.role != "derived" and not v.integer for v in density.main.variables])
+    parameter = density.main.flags(
+        [v.role != "derived" and not v.integer for v in density.main.variables]
+    )
     varies = spread > np.where(parameter, 0, 1e-14 * abs(series).max(axis=(1, 2)))
     bulk, tail, r_hat = np.full((3, len(series)), np.nan)
     if varies.any():
@@ -112,7 +114,9 @@ class Target:
         if function is None:
             slope, axes = slope_from_values(self.value()), np.eye(self.size)
             return lambda standard: slope(standard, axes)
-        return guarded(self._overlay.log_density(function) if self._overlay else function, self.outer)
+        return guarded(
+            self._overlay.log_density(function) if self._overlay else function, self.outer
+        )
 
     def starts(self, count: int, rng: np.random.Generator) -> Matrix:
         """Scattered points of finite density."""
@@ -157,7 +161,9 @@ class Drawing:
             sliceable = target.size <= _MOST_SLICED or not target.space.smooth
             tactics = [lambda t=target: self._with_slices(t)] if sliceable else []
             if target.space.smooth:
-                tactics.insert(len(tactics) if rough else 0, lambda t=target: self._with_nuts(t, (0.995,)))
+                tactics.insert(
+                    len(tactics) if rough else 0, lambda t=target: self._with_nuts(t, (0.995,))
+                )
             for tactic in tactics:
                 if not (self._results and self._is_spent()) and tactic():
                     return self._results[-1]
@@ -178,18 +184,23 @@ class Drawing:
         goal = self._goal
         return max(
             self._results,
-            key=lambda d: (d.meets(goal), min(d.ess, goal.ess) / (1 + d.divergent / goal.divergent)),
+            key=lambda d: (
+                d.meets(goal),
+                min(d.ess, goal.ess) / (1 + d.divergent / goal.divergent),
+            ),
         )
 
     def _is_spent(self) -> bool:
-        return self._seconds > BUDGET_SECONDS
+        return self._seconds > self._goal.seconds
 
     def _shortfall(self, drawn: Drawn) -> float:
         return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.5, 6))
 
     def _with_nuts(self, target: Target, accepts: Sequence[float]) -> bool:
         goal, cost = self._goal, target.space.density.cost
-        steps = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (1 if target.shaped else 4)
+        steps = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (
+            1 if target.shaped else 4
+        )
         per_draw = steps * len(target.frames)
 
         def run(accept: float, starts: Matrix, draws: int) -> Chains:
@@ -219,7 +230,9 @@ class Drawing:
         for accept in accepts:
             if self._extend("NUTS", target, partial(run, accept)):
                 return True
-            hopeless = self._results[-1].divergent > 0.1 and target.space.density.has_walls_or_jumps()
+            hopeless = (
+                self._results[-1].divergent > 0.1 and target.space.density.has_walls_or_jumps()
+            )
             if self._is_spent() or hopeless:
                 break
         return False
@@ -231,7 +244,11 @@ class Drawing:
             self._seconds += chains.work * len(target.frames) * each
             return chains
 
-        return any(self._extend("Slice", target, run) for _ in range(2) if not self._is_spent() or not self._results)
+        return any(
+            self._extend("Slice", target, run)
+            for _ in range(2)
+            if not self._is_spent() or not self._results
+        )
 
     def _extend(self, name: str, target: Target, run: Callable[[Matrix, int], Chains]) -> bool:
         """Lengthen the chains while that is all they need. On failure the target learns from them."""
@@ -246,12 +263,19 @@ class Drawing:
                 return True
             length = chains.points.shape[1]
             more = min(ceil(length * (self._shortfall(drawn) - 1)), MOST_DRAWS - length)
-            affordable = (BUDGET_SECONDS - self._seconds) / (self._seconds - before) * length
+            affordable = (goal.seconds - self._seconds) / (self._seconds - before) * length
             fresh = len(self._results) == 1 and drawn.ess < goal.ess / 5
             stuck = length > 3 * goal.draws and drawn.ess < goal.ess * length / MOST_DRAWS / 2
-            if drawn.divergent > goal.divergent or fresh or stuck or min(more, affordable) < length / 5:
+            if (
+                drawn.divergent > goal.divergent
+                or fresh
+                or stuck
+                or min(more, affordable) < length / 5
+            ):
                 target.learn(standard.points)
                 return False
             extra = run(standard.points[:, -1], int(min(more, affordable)))
             standard = standard.followed_by(extra)
-            chains = chains.followed_by(replace(extra, points=target.points(extra.points, self._rng)))
+            chains = chains.followed_by(
+                replace(extra, points=target.points(extra.points, self._rng))
+            )

@@ -53,7 +53,9 @@ def climb_edges(
     contact = Contact(signs, multipliers, active, basis[:0])
     damping, arrived = 1e-2, not basis.shape[1]
     for _ in range(plan.steps // 3 if basis.shape[1] and isfinite(height) else 0):
-        slope, offsets, weights, bend, jacobian = _linearised(edges, point, basis, signs, multipliers)
+        slope, offsets, weights, bend, jacobian = _linearised(
+            edges, point, basis, signs, multipliers
+        )
         if not np.isfinite(slope).all():
             break
         sharp = np.maximum(-weights, 0)  # A kink that opens upwards cannot hold a maximum.

@@ -50,7 +50,8 @@ class Space:
         self.integer = density.blueprint.integer
         # Spreading each whole number over its unit interval lets a continuous sampler move it.
         self.warp = Warp(
-            np.where(self.integer, -inf, self.shear.lower), np.where(self.integer, inf, self.shear.upper)
+            np.where(self.integer, -inf, self.shear.lower),
+            np.where(self.integer, inf, self.shear.upper),
         )
         self.smooth = not self.integer.any()
 
@@ -108,7 +109,7 @@ class Geometry:
         self.surface, self.warp, self._kept_shear = warp.surface(sheared, True), warp, kept_shear
         self.peaks: list[Peak] = []
         for mode in modes:
-            slack = _inside(sheared, kept_shear.slack(mode.point), mode.verdict == "unbounded")
+            slack = inside_box(sheared, kept_shear.slack(mode.point), kept_shear.along(mode.basis))
             free = warp.free(slack)
             same = kept_shear.matrix is None and mode.basis.shape[1] == (~whole).sum()
             interior = same and np.array_equal(slack, mode.point) and mode.verdict == "converged"
@@ -135,10 +136,14 @@ class Geometry:
         landscape = self.landscape
         blueprint, laplace = landscape.density.blueprint, landscape.laplace
         standardised = blueprint.mask(lambda rv: rv in blueprint.symbolic.standardised)
-        found = laplace and laplace.conditional(landscape.fill(self.parameters(self.peaks[0].point)))
+        found = laplace and laplace.conditional(
+            landscape.fill(self.parameters(self.peaks[0].point))
+        )
         if laplace is None or found is None or not standardised.any():
             return False
-        return bool(np.median(np.linalg.norm(laplace.deviations(found)[standardised], axis=1)) < 0.55)
+        return bool(
+            np.median(np.linalg.norm(laplace.deviations(found)[standardised], axis=1)) < 0.55
+        )
 
     def frames(self, landscape: Landscape) -> tuple[Space, list[Frame]]:
         """The space and a frame for each peak that carries weight. `landscape` is this geometry's
@@ -195,7 +200,9 @@ def axis_frame(space: Space, centre: Vector, chosen: Vector | None = None) -> Fr
     scales, height = np.ones(len(centre)), value(centre)
     indices = np.flatnonzero(~space.integer & (True if chosen is None else chosen))
     scales[indices] = [axis_scale(surface, centre, height, index) for index in indices]
-    return Frame(centre, np.diag(scales) if len(scales) <= _DENSE else sparse.diags_array(scales).tocsr())
+    return Frame(
+        centre, np.diag(scales) if len(scales) <= _DENSE else sparse.diags_array(scales).tocsr()
+    )
 
 
 def _fits(surface: Surface, peak: Peak, basis: Matrix) -> bool:
@@ -206,19 +213,18 @@ def _fits(surface: Surface, peak: Peak, basis: Matrix) -> bool:
     )
 
 
-def _inside(surface: Surface, point: Vector, collapsed: bool) -> Vector:
-    """`point`, moved off any bound to where the bulk of the probability is."""
-    point = surface.clip(point)
-    height = surface.value(point)
-    for index in np.flatnonzero(np.isfinite(surface.lower) | np.isfinite(surface.upper)):
+def inside_box(surface: Surface, point: Vector, basis: Matrix) -> Vector:
+    """`point`, moved off any bound by about a standard error, to where the probability is."""
+    point, scales = surface.clip(point), np.linalg.norm(basis, axis=1)
+    gaps = np.minimum(point - surface.lower, surface.upper - point)
+    near = (surface.on_bound(point) | (gaps < 1e-4 * scales)) & ~surface.integer
+    for index in sorted(np.flatnonzero(near), key=lambda index: scales[index] == 0):
         low, high = surface.lower[index], surface.upper[index]
-        gap = min(point[index] - low, high - point[index])
-        if surface.integer[index] or gap > 1e-10 * abs(point[index]) + 1e-90:
-            continue
-        reach = 1.0 if collapsed else axis_scale(surface.boxed(), point, height, index)
-        reach = min(max(reach, 1e-9 * abs(point[index])), (high - low) / 4)
+        reach = scales[index] or axis_scale(surface.boxed(), point, surface.value(point), index)
+        if reach < 1e-90 + 1e-12 * abs(point[index]):  # The density is infinite on the bound.
+            reach = 1.0
+        reach = min(reach, (high - low) / 4)
         point[index] += reach if point[index] - low <= high - point[index] else -reach
-        height = surface.value(point)
     return point
 
 

@@ -114,7 +114,9 @@ class Landscape:
         if function is not None:
             slope = slope_from_gradient(function if whole else restricted, height)
         integer = density.blueprint.integer[kept]
-        return Surface(height, slope, density.lower[kept], density.upper[kept], integer, None, seconds)
+        return Surface(
+            height, slope, density.lower[kept], density.upper[kept], integer, None, seconds
+        )
 
     def _edges(self) -> Edges | None:
         edges = self.density.edges(self.objective)

@@ -48,7 +48,9 @@ class Laplace:
         self.blocks = self._find_blocks(start)
         self.width = max(block.shape[1] for block in self.blocks)
         self._probes = [
-            self._scatter([np.eye(self.width)[column, : b.shape[1]] for b in self.blocks], len(start))
+            self._scatter(
+                [np.eye(self.width)[column, : b.shape[1]] for b in self.blocks], len(start)
+            )
             for column in range(self.width)
         ]
 
@@ -164,7 +166,9 @@ class Laplace:
         # The volume's gradient is half that of the sum of r' H r over the roots' columns.
         step, volume = 1e-4, np.zeros(len(point))
         for along in self.deviations(found).T:
-            ahead, behind = (self._product(found.point + s * along, along)[0] for s in (step, -step))
+            ahead, behind = (
+                self._product(found.point + s * along, along)[0] for s in (step, -step)
+            )
             volume += (ahead - behind) / (4 * step)
         gradient = found.gradient + volume
         # The mode moves with the parameters, and takes the volume with it.
@@ -174,7 +178,10 @@ class Laplace:
     def deviations(self, found: Conditional) -> Matrix:
         """Columns whose outer products add up to each block's conditional covariance."""
         columns = [
-            [root[..., column] if column < root.shape[2] else 0 * root[..., 0] for root in found.roots]
+            [
+                root[..., column] if column < root.shape[2] else 0 * root[..., 0]
+                for root in found.roots
+            ]
             for column in range(self.width)
         ]
         return np.stack([self._scatter(parts, len(found.point)) for parts in columns], axis=1)

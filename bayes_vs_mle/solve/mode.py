@@ -157,7 +157,9 @@ class Mode:
             if (looseness := self._walk(int(index))) is not None:
                 self.loose[int(index)] = looseness
         walked = np.isin(np.arange(self.main.size), order[:_MOST_WALKED])
-        for index in np.flatnonzero(~walked & (slack | self._varies(self.main, self.values, self.errors))):
+        for index in np.flatnonzero(
+            ~walked & (slack | self._varies(self.main, self.values, self.errors))
+        ):
             if not self.regular[index]:
                 self.loose[int(index)] = Looseness("flat")
         self.errors[slack | (doubtful & ~walked & bool(self.loose))] = nan
@@ -213,12 +215,16 @@ class Mode:
         profile = self.profile(index)
         centre = profile.centre
         parked = self.peak.parked is not None and self.peak.parked.any()
-        if self.held[index] and not parked and not any(
-            profile.at(level).drop < (1e-9 if profile.whole else LEVEL / 100)
-            for side in (-1, 1)
-            if profile.bounds[0]
-            <= (level := centre + side * (1 if profile.whole else profile.scale / 30))
-            <= profile.bounds[1]
+        if (
+            self.held[index]
+            and not parked
+            and not any(
+                profile.at(level).drop < (1e-9 if profile.whole else LEVEL / 100)
+                for side in (-1, 1)
+                if profile.bounds[0]
+                <= (level := centre + side * (1 if profile.whole else profile.scale / 30))
+                <= profile.bounds[1]
+            )
         ):
             return None
         limits = {side: profile.limit(side, _WALK_DEPTH) for side in (-1, 1)}
@@ -231,7 +237,9 @@ class Mode:
         def is_level(side: int, share: float) -> bool:
             if not isfinite(rooms[side]):
                 return profile.deepest(side)[0] < LEVEL
-            distance = np.ceil(abs(share * rooms[side])) * side if profile.whole else share * rooms[side]
+            distance = (
+                np.ceil(abs(share * rooms[side])) * side if profile.whole else share * rooms[side]
+            )
             return profile.at(centre + distance).drop < (LEVEL if share > 0.5 else 1e-9)
 
         level = [side for side in rooms if is_level(side, 0.98)]

@@ -59,7 +59,11 @@ def sample(
 
 
 def _draw(
-    density: Density, mode: Mode | None, geometry: Geometry | None, goal: Goal, rng: np.random.Generator
+    density: Density,
+    mode: Mode | None,
+    geometry: Geometry | None,
+    goal: Goal,
+    rng: np.random.Generator,
 ) -> tuple[Drawn, list[Vector]]:
     """The draws, and the main quantities at each peak that they cover."""
     drawing, blueprint = Drawing(goal, rng), density.blueprint
@@ -68,7 +72,9 @@ def _draw(
     start = density.start if mode is None else mode.landscape.expand(mode.peak.point)
     if blueprint.integer.sum() > _MOST_INTEGERS_SLICED:
         name = "PyMC's compound step"
-        return drawing.repeatedly(name, density, lambda n: samplers.compound(density, start, n, rng)), []
+        return drawing.repeatedly(
+            name, density, lambda n: samplers.compound(density, start, n, rng)
+        ), []
     peaks: list[Vector] = []
 
     def targets() -> Iterator[Target]:
@@ -80,7 +86,9 @@ def _draw(
                 if geometry is None:
                     raise IntractableError
                 landscape = geometry.landscape
-                space, frames = geometry.frames(Landscape(other, landscape.objective) if centred else landscape)
+                space, frames = geometry.frames(
+                    Landscape(other, landscape.objective) if centred else landscape
+                )
             except (IntractableError, FloatingPointError):
                 space = Space(other)
                 yield Target(space, [axis_frame(space, space.free(other.start))], shaped=False)
@@ -104,7 +112,9 @@ def _labels_moved(geometry: Geometry, coordinates: Sequence[int]) -> Vector:
 def _improper(geometry: Geometry, mode: Mode, tails: list[Tail]) -> Finding | None:
     peak, labels = geometry.peaks[0], np.array(mode.main.labels)
     coordinates = [tail.coordinate for tail in tails if tail.is_improper]
-    if mode.peak.collapsed is not None and (peak.verdict != "converged" or abs(peak.point[mode.peak.collapsed]).max() > 200):
+    if mode.peak.collapsed is not None and (
+        peak.verdict != "converged" or abs(peak.point[mode.peak.collapsed]).max() > 200
+    ):
         coordinates += np.flatnonzero(mode.peak.collapsed).tolist()
     if not coordinates:
         return None
@@ -117,7 +127,9 @@ def _improper(geometry: Geometry, mode: Mode, tails: list[Tail]) -> Finding | No
     return Finding("improper_posterior", named, message, "posterior")
 
 
-def _moment_orders(drawn: Drawn, geometry: Geometry | None, tails: list[Tail], thorough: bool) -> Vector:
+def _moment_orders(
+    drawn: Drawn, geometry: Geometry | None, tails: list[Tail], thorough: bool
+) -> Vector:
     """For each quantity, the order from which its moments cease to exist."""
     main = drawn.density.main
     orders = np.full(main.size, inf)
@@ -129,7 +141,9 @@ def _moment_orders(drawn: Drawn, geometry: Geometry | None, tails: list[Tail], t
         return orders
     # A derived quantity, such as a ratio, has no axis to walk along, so its draws must tell.
     lows, highs = drawn.density.support(main)
-    unwalked = main.flags([(v.role == "derived" or geometry is None) and not v.integer for v in main.variables])
+    unwalked = main.flags(
+        [(v.role == "derived" or geometry is None) and not v.integer for v in main.variables]
+    )
     series = drawn.values.reshape(-1, main.size)
     quantiles = np.quantile(series, [0, 0.25, 0.75, 1], axis=0)
     wild = quantiles[3] - quantiles[0] > 60 * (quantiles[2] - quantiles[1])
@@ -143,7 +157,9 @@ def _moment_orders(drawn: Drawn, geometry: Geometry | None, tails: list[Tail], t
 def _heavy(drawn: Drawn, orders: Vector) -> Iterator[Finding]:
     if (heavy := np.isfinite(orders)).any():
         labels = tuple(np.array(drawn.density.main.labels)[heavy].tolist())
-        missing = "no mean and no standard deviation" if orders.min() < 1.05 else "no standard deviation"
+        missing = (
+            "no mean and no standard deviation" if orders.min() < 1.05 else "no standard deviation"
+        )
         message = (
             f"The posterior of {listed(labels)} has so heavy a tail that it has {missing}. The "
             "median and the interval are unaffected: quote those."
@@ -209,10 +225,14 @@ def _fit(
     main, long = density.main, density.blueprint.long
     estimates = {
         label: replace(e, error=nan if order < 1.05 else inf) if isfinite(order) else e
-        for label, e, order in zip(main.labels, _estimates(drawn.values, level, interval), orders, strict=True)
+        for label, e, order in zip(
+            main.labels, _estimates(drawn.values, level, interval), orders, strict=True
+        )
     }
     errors = np.full(main.size, nan)
-    wanted = np.isfinite(drawn.ess_bulk) & main.flags([v.role != "latent" or v.size <= 50 for v in main.variables])
+    wanted = np.isfinite(drawn.ess_bulk) & main.flags(
+        [v.role != "latent" or v.size <= 50 for v in main.variables]
+    )
     if thorough and wanted.any():
         errors[wanted] = array_stats.mcse(np.moveaxis(drawn.values, -1, 0)[wanted], method="median")
     columns = (drawn.ess_bulk, drawn.ess_tail, drawn.r_hat, errors)

@@ -115,7 +115,9 @@ class Profile:
                 guesses.append(near.point * growth**power)
         elif self._trusted:
             rise = self._quantity.slope(near.point, self._peak.basis)[1]
-            guesses.append(near.point + self._peak.basis @ rise * (level - near.level) / (rise @ rise))
+            guesses.append(
+                near.point + self._peak.basis @ rise * (level - near.level) / (rise @ rise)
+            )
         surface = self._surface
         inside = [np.where(surface.on_bound(g) | ~np.isfinite(g), near.point, g) for g in guesses]
         return [np.where(surface.integer, near.point, guess) for guess in inside] + self._also
@@ -139,7 +141,10 @@ class Profile:
                 return Node(level, self._peak.height - surface.value(start), start, None)
         # The others must make room first, or the quantity is no coordinate: pull it by a spring.
         width = _SPRING * max(abs(level - self.centre), 1e-3 * self.scale)
-        point, target = max(guesses, key=penalised(surface, self._quantity, level, width).value), level
+        point, target = (
+            max(guesses, key=penalised(surface, self._quantity, level, width).value),
+            level,
+        )
         basis = self._peak.basis if self._trusted or self._on_edge else None
         for stiffness in (10, 1, 1, 1, 1):
             pulled = penalised(surface, self._quantity, target, stiffness * width)
@@ -147,7 +152,9 @@ class Profile:
             reached = self._quantity.value(point)
             if stiffness == 1 and abs(reached - level) < 1e-3 * width / _SPRING:
                 drop = self._peak.height - surface.value(point)
-                return Node(level, drop + (target - reached) / width**2 * (level - reached), point, None)
+                return Node(
+                    level, drop + (target - reached) / width**2 * (level - reached), point, None
+                )
             target += (level - reached) * (stiffness == 1)
         return Node(level, inf, point, None)
 
@@ -196,7 +203,9 @@ class Profile:
             return self.centre
         if excess(outside) <= 0 or excess(inside) >= 0:
             return self.centre + side * (outside if excess(outside) <= 0 else inside)
-        return self.centre + side * brentq(excess, inside, outside, xtol=1e-11 * outside, disp=False)
+        return self.centre + side * brentq(
+            excess, inside, outside, xtol=1e-11 * outside, disp=False
+        )
 
     def error(self, span: float) -> float:
         """The standard error from the profile's own curvature, over a small part of `span`."""

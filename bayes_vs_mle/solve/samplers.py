@@ -90,7 +90,9 @@ def nuts(
     seeds = rng.integers(2**31, size=len(starts)).tolist()
     traces = []
     for first in range(0, len(starts), threads):
-        running = [run(starts[i], seeds[i]) for i in range(first, min(first + threads, len(starts)))]
+        running = [
+            run(starts[i], seeds[i]) for i in range(first, min(first + threads, len(starts)))
+        ]
         try:
             traces += [sampler.wait().get_arrow_trace() for sampler in running]
         finally:
@@ -113,7 +115,11 @@ def _column(batch: Any, name: str) -> np.ndarray:
 
 
 def slices(
-    value: Callable[[Vector], float], starts: Matrix, draws: int, tune: int, rng: np.random.Generator
+    value: Callable[[Vector], float],
+    starts: Matrix,
+    draws: int,
+    tune: int,
+    rng: np.random.Generator,
 ) -> Chains:
     """PyMC's slice sampler, which needs no gradient and is not upset by walls or jumps."""
     calls = 0
@@ -147,7 +153,9 @@ def compound(density: Density, start: Vector, draws: int, rng: np.random.Generat
     known = density.variables(start)
     values = {rv.name: known[rv.name].astype(rv.dtype) for rv in model.free_RVs}
     with _quietly():
-        tree = pm.sample(draws, tune=500, initvals=values, nuts_sampler="pymc", **_options(model, rng))
+        tree = pm.sample(
+            draws, tune=500, initvals=values, nuts_sampler="pymc", **_options(model, rng)
+        )
     diverging = tree["sample_stats"].get("diverging")
     statistics = {} if diverging is None else {"diverging": diverging.values}
     return Chains(_points(density, tree), statistics, CHAINS * (draws + 500) * density.size)

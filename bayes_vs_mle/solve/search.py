@@ -91,7 +91,11 @@ class Search:
             refined = starts.least_squares(candidate)[:1] if self._others and turn % 2 else []
             self._try(refined or [candidate])
             turn += 1
-            if turn % 6 == 0 and self.peaks[0] is not scanned and (self._others or self._doubtful()):
+            if (
+                turn % 6 == 0
+                and self.peaks[0] is not scanned
+                and (self._others or self._doubtful())
+            ):
                 scanned = self.peaks[0]
                 for index in range(surface.size if surface.size <= 12 else 0):
                     self._try(starts.scanned(self.peaks[0], index))

@@ -32,6 +32,10 @@ class Shear:
     def slack(self, point: Vector) -> Vector:
         return point if self.matrix is None else np.linalg.solve(self.matrix, point - self.origin)
 
+    def along(self, basis: Matrix) -> Matrix:
+        """Directions in the slacks, from directions in the point."""
+        return basis if self.matrix is None else np.linalg.solve(self.matrix, basis)
+
     def allows(self, point: Vector) -> bool:
         box = self.declared
         return box is None or not ((point < box[0]) | (point > box[1])).any()

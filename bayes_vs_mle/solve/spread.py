@@ -40,7 +40,9 @@ def latent_variance(landscape: Landscape, group: Quantities, point: Vector) -> V
     return variance
 
 
-def _rise(function: Callable[[Vector], Vector], point: Vector, along: Vector, step: float) -> Vector:
+def _rise(
+    function: Callable[[Vector], Vector], point: Vector, along: Vector, step: float
+) -> Vector:
     rise = np.nan
     for _ in range(4):
         change = (function(point + step * along) - function(point - step * along)) / (2 * step)

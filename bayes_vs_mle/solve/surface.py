@@ -16,7 +16,13 @@ type Matrix = np.ndarray
 type Slope = Callable[[Vector, Matrix], tuple[float, Vector]]
 
 # A model may fail in these ways at a point far from any that matters.
-NUMERICAL_FAILURES = (np.linalg.LinAlgError, ArithmeticError, ValueError, AssertionError, IndexError)
+NUMERICAL_FAILURES = (
+    np.linalg.LinAlgError,
+    ArithmeticError,
+    ValueError,
+    AssertionError,
+    IndexError,
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,23 @@ class Surface:
         """`point` with the coordinates that touch a bound put exactly on it."""
         return np.where(
             point <= self.floor, self.lower, np.where(point >= self.ceiling, self.upper, point)
+        )
+
+    def plus(self, extra_value: Callable[[Vector], float], extra_slope: Slope) -> "Surface":
+        """This surface with a smooth function added."""
+
+        def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+            (height, rise), (more, steeper) = self.slope(point, basis), extra_slope(point, basis)
+            return height + more, rise + steeper
+
+        def lagrangian(point: Vector, basis: Matrix, *duals: Vector) -> Any:
+            assert self.edges is not None
+            rise, *rest = self.edges.lagrangian(point, basis, *duals)
+            return (rise + extra_slope(point, basis)[1], *rest)
+
+        edges = self.edges and Edges(self.edges.sides, lagrangian)
+        return replace(
+            self, value=lambda x: self.value(x) + extra_value(x), slope=slope, edges=edges
         )
 
     def boxed(self) -> "Surface":
@@ -149,18 +172,6 @@ def penalised(surface: Surface, quantity: Surface, target: float, width: float) 
 
     def value(point: Vector) -> float:
         miss = (quantity.value(point) - target) / width
-        return surface.value(point) - 0.5 * miss * miss
+        return -0.5 * miss * miss
 
-    def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
-        (height, rise), (pull, force) = surface.slope(point, basis), spring(point, basis)
-        return height + pull, rise + force
-
-    edges = inner = surface.edges
-    if inner is not None:
-
-        def lagrangian(point: Vector, basis: Matrix, *duals: Vector) -> Any:
-            rise, *rest = inner.lagrangian(point, basis, *duals)
-            return (rise + spring(point, basis)[1], *rest)
-
-        edges = Edges(inner.sides, lagrangian)
-    return replace(surface, value=value, slope=slope, edges=edges)
+    return surface.plus(value, spring)

@@ -99,5 +99,7 @@ def _log_volume(surface: Surface, point: Vector, basis: Matrix) -> float:
     if surface.edges is not None and surface.edges.sides(point)[0].size:
         return volume  # Kinks have no curvature, but the basis already reflects them.
     slope = surface.slope(point, basis)[1]
-    bends = np.linalg.eigvalsh(bending(surface, point, basis, difference_step(point, basis, slope))[0])
+    bends = np.linalg.eigvalsh(
+        bending(surface, point, basis, difference_step(point, basis, slope))[0]
+    )
     return volume - 0.5 * float(np.log(np.maximum(abs(bends), 1e-6)).sum())

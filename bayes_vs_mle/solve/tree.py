@@ -55,7 +55,9 @@ def build_tree(drawn: Drawn) -> xr.DataTree:
     for group, term in (("log_likelihood", "likelihood"), ("log_prior", "prior")):
         if not blueprint.roles.simulated and (term == "prior" or rows * count <= MOST_CELLS):
             names, program = blueprint.objectives.pointwise(term)  # type: ignore[arg-type]
-            groups[group] = described(dict(zip(names, evaluate_draws(drawn, program), strict=True)), 2)
+            groups[group] = described(
+                dict(zip(names, evaluate_draws(drawn, program), strict=True)), 2
+            )
     groups["posterior"].attrs["inference_library"] = f"bayes-vs-mle ({drawn.sampler})"
     return xr.DataTree.from_dict({name: data for name, data in groups.items() if data.data_vars})
 
@@ -77,7 +79,10 @@ def _dataset(
 
 
 def summarise(
-    tree: xr.DataTree, variables: Sequence[Variable], estimates: Mapping[str, Estimate], level: float
+    tree: xr.DataTree,
+    variables: Sequence[Variable],
+    estimates: Mapping[str, Estimate],
+    level: float,
 ) -> pd.DataFrame:
     """ArviZ's summary, without the moments that the estimates say do not exist."""
     names = [variable.name for variable in variables if not variable.long]

@@ -62,7 +62,14 @@ class Verdicts:
         self._density = mode.landscape.density
 
     def findings(self) -> tuple[Finding, ...]:
-        checks = (self._collapse, self._loose, self._edges, self._rivals, self._failure, self._latent)
+        checks = (
+            self._collapse,
+            self._loose,
+            self._edges,
+            self._rivals,
+            self._failure,
+            self._latent,
+        )
         return tuple(finding for check in checks for finding in check())
 
     def _finding(self, code: FindingCode, indices: Iterable[int], message: str) -> Finding:
@@ -197,7 +204,9 @@ class Verdicts:
             return message
         count = self._calibration.simulations
         source = f"{count} simulated data sets" if count >= 20 else "its large-sample law"
-        return f"{message} Chi-square does not apply, so the interval's cut-off comes from {source}."
+        return (
+            f"{message} Chi-square does not apply, so the interval's cut-off comes from {source}."
+        )
 
     def _rivals(self) -> Iterator[Finding]:
         mode = self._mode

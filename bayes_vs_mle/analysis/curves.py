@@ -1,0 +1,184 @@
+"""Profile likelihoods and priors on grids, for figures."""
+
+from collections.abc import Sequence
+from math import inf, isfinite
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.results.details import Contours, Curves
+from bayes_vs_mle.solve.ascent import Plan
+from bayes_vs_mle.solve.mode import Mode
+from bayes_vs_mle.solve.optimum import profilable
+from bayes_vs_mle.solve.peak import ascend
+from bayes_vs_mle.solve.profile import Profile, without_axis
+from bayes_vs_mle.solve.solver import Solver
+from bayes_vs_mle.solve.surface import Matrix, Vector, penalised
+
+_POINTS = 161
+_CONTOUR_DEPTH = 7.5  # a little past the 99.7% contour of two parameters
+
+
+def label_index(solver: Solver, label: str) -> int:
+    labels = solver.density.main.labels
+    if label not in labels:
+        raise InputError(f"the model has no {label!r}; it has: {', '.join(labels[:20])}")
+    return labels.index(label)
+
+
+def relaxed_profile(mode: Mode, index: int) -> Profile:
+    """A profile that leaves the reported fit alone, whatever it meets."""
+    scale = mode.errors[index] if mode.regular[index] else np.nan
+    return Profile(mode.landscape, mode.peak, index, scale, strict=False)
+
+
+def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) -> Curves:
+    """Over `span`; by default, over the range in which any of the three answers has weight."""
+    index, density = label_index(solver, label), solver.density
+    floor, ceiling = (float(side[index]) for side in density.support(density.main))
+    low, high = span or weighty_span(solver, label)
+    grid = np.linspace(max(low, floor), min(high, ceiling), _POINTS)
+    mode, heights = solver.mle.mode, np.zeros(0)
+    with np.errstate(all="ignore"):
+        if mode is not None and profilable(mode)[index]:
+            grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
+        return Curves(label, grid, heights, _prior(solver, index, grid), (floor, ceiling))
+
+
+def weighty_span(solver: Solver, label: str) -> tuple[float, float]:
+    estimates = [solver.mle.fit[label], solver.map.fit[label], solver.posterior.fit[label]]
+    marks = [m for e in estimates for m in (e.value, e.low, e.high) if isfinite(m)] or [0.0]
+    if (sampling := solver.posterior.fit.sampling) and not isfinite(estimates[2].error):
+        # A heavy tail would squeeze everything else into one pixel.
+        marks = [e.value for e in estimates if isfinite(e.value)]
+        marks += np.quantile(sampling.of(label), [0.1, 0.9]).tolist()
+    low, high = min(marks), max(marks)
+    margin = 0.3 * (high - low) or max(abs(low), 1.0)
+    return low - margin, high + margin
+
+
+def profile_heights(profile: Profile, grid: Vector, mode: Mode) -> tuple[Vector, Vector]:
+    """The grid, with the peak put into it, and the profile's log height there."""
+    centre, surface = profile.centre, mode.landscape.surface
+    if profile.whole:
+        grid = np.unique(np.round(grid))
+    elif grid[0] < centre < grid[-1]:
+        nudge = 1e-6 * (grid[-1] - grid[0])
+        grid = np.unique([*grid, centre - nudge, centre, centre + nudge])
+    cheap = surface.size == 1 and surface.seconds < 2e-3
+    stride = 1 if cheap or len(grid) < 40 else 5 if surface.seconds * surface.size < 2e-3 else 12
+    solved = (np.arange(len(grid)) % stride == 0) | (abs(grid - centre) <= 2e-6 * np.ptp(grid))
+    solved[-1] = True
+    drops = np.full(len(grid), inf)
+    for at in sorted(np.flatnonzero(solved), key=lambda at: abs(grid[at] - centre)):
+        drops[at] = profile.at(float(grid[at])).drop
+    known = solved & np.isfinite(drops)
+    if stride > 1 and known.sum() > 1:
+        roots = np.sqrt(np.maximum(drops[known], 0)) * np.sign(grid[known] - centre)
+        between = PchipInterpolator(grid[known], roots, extrapolate=False)(grid) ** 2
+        drops = np.where(solved, drops, np.nan_to_num(between, nan=inf))
+    return grid, -drops
+
+
+def _prior(solver: Solver, index: int, grid: Vector) -> Vector:
+    density, mode = solver.density, solver.map.mode
+    coordinate = density.main.coordinate[index]
+    if (
+        coordinate < 0
+        or density.blueprint.latent[coordinate]
+        or density.blueprint.barren[coordinate]
+    ):
+        return np.zeros(0)
+    points = np.tile(
+        density.start if mode is None else mode.landscape.fill(mode.peak.point), (len(grid), 1)
+    )
+    points[:, coordinate] = grid
+    log_prior = density.bound(density.blueprint.objectives.term_value("prior"))
+    heights = np.array([log_prior(point)[0] for point in points], dtype=float)
+    heights = np.where(np.isnan(heights), -inf, heights)
+    return heights - np.max(heights, where=np.isfinite(heights), initial=-1e300)
+
+
+def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
+    """The profile likelihood of two quantities; None where the MLE has no profile for them."""
+    first, second = (label_index(solver, label) for label in labels)
+    if first == second:
+        raise InputError("contours need two different labels")
+    mode = solver.mle.mode
+    if mode is None or not profilable(mode)[[first, second]].all():
+        return None
+    surface = mode.landscape.surface
+    count = 41 if surface.size == 2 and surface.seconds < 1e-3 else 17
+    with np.errstate(all="ignore"):
+        spans = [_contour_span(solver, mode, index) for index in (first, second)]
+        x = np.repeat(np.linspace(*spans[0], count)[:, None], count, axis=1)
+        outer, inner = relaxed_profile(mode, first), mode.landscape.quantity(second)
+        order = np.argsort(abs(x[:, 0] - outer.centre))
+        ridge = {row: outer.at(float(x[row, 0])) for row in order}
+        y = np.tile(np.linspace(*spans[1], count), (count, 1))
+        if (width := _narrow_width(mode, first, second)) < np.ptp(spans[1]) / 2:
+            middles = np.array([inner.value(ridge[row].point) for row in range(count)])
+            y = np.clip(middles[:, None] + np.linspace(-width, width, count), *spans[1])
+        heights = np.full((count, count), -inf)
+        for row, node in ridge.items():
+            pair = _Pair(mode, (first, second), (np.ptp(spans[0]), np.ptp(y[row]) or 1.0))
+            above = y[row] >= inner.value(node.point)
+            for columns in (np.flatnonzero(above), np.flatnonzero(~above)[::-1]):
+                point, basis = node.point, node.basis
+                for column in columns:
+                    heights[row, column], point, basis = pair.solve(
+                        (x[row, 0], y[row, column]), point, basis
+                    )
+    return Contours((labels[0], labels[1]), x, y, heights - mode.peak.height)
+
+
+def _contour_span(solver: Solver, mode: Mode, index: int) -> tuple[float, float]:
+    profile, (low, high) = (
+        relaxed_profile(mode, index),
+        weighty_span(solver, mode.main.labels[index]),
+    )
+    reach = 1.5 * (high - low)
+    lowest, highest = (profile.limit(side, _CONTOUR_DEPTH) for side in (-1, 1))
+    margin = 0.05 * (high - low)
+    return (
+        max(lowest - margin, low - reach, profile.bounds[0]),
+        min(highest + margin, high + reach, profile.bounds[1]),
+    )
+
+
+def _narrow_width(mode: Mode, first: int, second: int) -> float:
+    """Half the width, across the ridge, that the grid must cover."""
+    if not mode.regular[[first, second]].all():
+        return inf
+    point, basis = mode.peak.point, mode.peak.basis
+    a, b = (mode.landscape.quantity(index).slope(point, basis)[1] for index in (first, second))
+    return 8 * float(np.linalg.norm(b - a * (a @ b) / (a @ a)))
+
+
+class _Pair:
+    """Maximises with two quantities held: directly if they are coordinates, else by springs."""
+
+    def __init__(self, mode: Mode, indices: tuple[int, int], spans: tuple[float, float]) -> None:
+        self._landscape, self._indices, self._spans = mode.landscape, indices, spans
+
+    def solve(
+        self, levels: tuple[float, float], point: Vector, basis: Matrix | None
+    ) -> tuple[float, Vector, Matrix | None]:
+        landscape = self._landscape
+        surface = pulled = landscape.surface
+        held, start = np.zeros(surface.size, bool), point.copy()
+        for index, level, span in zip(self._indices, levels, self._spans, strict=True):
+            if (at := landscape.coordinate[index]) >= 0:
+                held[at], start[at] = True, round(level) if surface.integer[at] else level
+                basis = without_axis(basis, at)
+            else:
+                pulled = penalised(pulled, landscape.quantity(index), level, 5e-4 * span)
+        if held.all():
+            return surface.value(surface.clip(start)), point, basis
+        found = ascend(pulled, start, Plan(1e-4, warm=True, steps=60), basis, held)
+        return (
+            (found.height, found.point, found.basis)
+            if isfinite(found.height)
+            else (-inf, point, None)
+        )

@@ -1,0 +1,228 @@
+"""Why the three answers differ: two measured steps for each parameter."""
+
+from dataclasses import replace
+from math import inf, isfinite, isnan, nan
+
+import numpy as np
+
+from bayes_vs_mle.analysis.curves import profile_heights, relaxed_profile
+from bayes_vs_mle.results.details import Cause, ChangeOfVariable, Explanation
+from bayes_vs_mle.results.digits import number
+from bayes_vs_mle.results.estimate import Method
+from bayes_vs_mle.solve.geometry import inside_box
+from bayes_vs_mle.solve.mode import Mode
+from bayes_vs_mle.solve.optimum import profilable
+from bayes_vs_mle.solve.peak import find_peak
+from bayes_vs_mle.solve.solver import Solver
+from bayes_vs_mle.solve.surface import Surface
+from bayes_vs_mle.solve.warp import Warp
+
+_NEGLIGIBLE = 0.1  # posterior widths
+_MOST_SPLIT = 12  # steps that are split into skew and averaging, at the cost of a profile each
+
+_SHAPES: dict[Cause, str] = {
+    "skew": "the posterior is skewed, so its peak is not its middle",
+    "boundary": "an edge of the allowed range cuts the posterior off on one side",
+    "averaging": "the posterior averages over the other parameters, where the MAP picks their best",
+    "peaks": "the posterior has several peaks, and the MAP is only one",
+}
+
+
+def promises(level: float) -> dict[Method, str]:
+    share = f"{100 * level:g}%"
+    return {
+        "mle": f"A confidence interval aims to contain the true value in {share} of repeated "
+        "experiments, whatever that value is. It gives no probability for this one.",
+        "map": "The MAP's interval is a normal approximation to the credible interval, and is "
+        "only as good as the posterior is bell-shaped.",
+        "posterior": f"A credible interval holds {share} of the probability, given these data and "
+        f"this prior. It covers {share} of truths drawn from the prior, but not each one alike.",
+    }
+
+
+def explanations(solver: Solver) -> dict[str, Explanation]:
+    """One for each parameter and each scalar Deterministic."""
+    main, splitter = solver.density.main, _Splitter(solver)
+    wanted = main.flags(
+        [v.role == "parameter" or (v.role == "derived" and v.size == 1) for v in main.variables]
+    )
+    with np.errstate(all="ignore"):
+        return {main.labels[i]: splitter.explain(i) for i in np.flatnonzero(wanted).tolist()}
+
+
+class _Splitter:
+    def __init__(self, solver: Solver) -> None:
+        self._solver, self._splits = solver, 0
+
+    def explain(self, index: int) -> Explanation:
+        solver = self._solver
+        label, posterior = solver.density.main.labels[index], solver.posterior.fit
+        mle, peak, median = (
+            fit[label].value for fit in (solver.mle.fit, solver.map.fit, posterior)
+        )
+        if posterior.sampling is None:
+            sentence = f"{label} has no posterior, so the answers have no common scale."
+            return Explanation(label, nan, nan, nan, nan, ("missing",), None, sentence)
+        draws = posterior.sampling.of(label)
+        width = float(np.subtract(*np.quantile(draws, [0.8413, 0.1587])) / 2 or draws.std() or inf)
+        noise = np.nan_to_num(posterior.sampling.diagnostics[label].mcse / width)
+        steps = ((peak - mle) / width, (median - peak) / width)
+        parts: list[tuple[float, Cause, str]] = []
+        prior = None
+        if isnan(peak):
+            parts.append((0, "missing", "there is no MAP to compare the posterior with"))
+        elif not isfinite(mle):
+            prior = self._strongest_prior(index, 0.0)
+            decides = bool(solver.mle.mode and index in solver.mle.mode.loose)
+            text = f"the data alone give no MLE, so {_named(prior)} settles the MAP"
+            parts.append(
+                (inf, "prior", text) if decides else (inf, "missing", "the MLE is withheld")
+            )
+        elif abs(steps[0]) > _NEGLIGIBLE:
+            prior = self._strongest_prior(index, steps[0])
+            text = f"{_named(prior)} pulls the MAP {_distance(steps[0])} the MLE"
+            parts.append((abs(steps[0]), "prior", text))
+        if abs(steps[1]) > max(_NEGLIGIBLE, 3 * noise):
+            cause = self._shape_cause(index, draws, width)
+            text = (
+                f"the posterior median lies {_distance(steps[1])} the MAP, because {_SHAPES[cause]}"
+            )
+            parts.append((abs(steps[1]), cause, text))
+        parts.sort(key=lambda part: -part[0])
+        if not parts:
+            within = (
+                "Monte Carlo error"
+                if abs(steps[0]) <= 3 * noise
+                else "a tenth of the posterior's width"
+            )
+            parts = [(0, "agree", f"the three answers agree within {within}")]
+        sentence = f"For {label}, " + ". Also, ".join(text for _, _, text in parts) + "."
+        causes = tuple(cause for _, cause, _ in parts)
+        return Explanation(label, width, *steps, float(noise), causes, prior, sentence)
+
+    def _strongest_prior(self, index: int, step: float) -> str | None:
+        """To first order, a prior moves a quantity by the covariance times its own gradient."""
+        density, mode = self._solver.density, self._solver.map.mode
+        names, program = density.blueprint.objectives.pointwise("prior")
+        own = next((name for name in names if _holds(mode, name, index)), None)
+        if mode is None or not mode.regular[index] or not names:
+            return own
+        point, basis = mode.peak.point, mode.peak.basis
+        rise = mode.landscape.quantity(index).slope(point, basis)[1]
+        shift = basis @ rise * (1e-3 / np.linalg.norm(rise))
+        ahead, behind = (
+            density.bound(program)(mode.landscape.fill(point + s)) for s in (shift, -shift)
+        )
+        pulls = np.nan_to_num([np.sum(a) - np.sum(b) for a, b in zip(ahead, behind, strict=True)])
+        pulls = pulls * np.sign(step) if step else abs(pulls)
+        return names[int(pulls.argmax())] if pulls.max() > 0 else own
+
+    def _shape_cause(self, index: int, draws: np.ndarray, width: float) -> Cause:
+        solver, mode = self._solver, self._solver.map.mode
+        label, density = solver.density.main.labels[index], solver.density
+        assert mode is not None
+        if any(f.code == "multimodal" and label in f.labels for f in solver.posterior.fit.findings):
+            return "peaks"
+        edged = any(
+            f.code in ("at_boundary", "no_maximum") and label in f.labels
+            for f in solver.map.fit.findings
+        )
+        value, bounds = mode.values[index], [side[index] for side in density.support(density.main)]
+        if edged or any(
+            self._leans_on(mode, index, bound) for bound in bounds if abs(bound - value) < 2 * width
+        ):
+            return "boundary"
+        if density.size == 1:
+            return "skew"
+        self._splits += 1
+        if self._splits > _MOST_SPLIT or not profilable(mode)[index]:
+            first, median, third = np.quantile(draws, [0.1, 0.5, 0.9])
+            return (
+                "skew"
+                if mode.held[index] or abs(first + third - 2 * median) > abs(median - value)
+                else "averaging"
+            )
+        # The profile of the posterior has its skew but none of its averaging.
+        low, high = np.quantile(draws, [0.002, 0.998])
+        grid = np.linspace(
+            max(min(low, value - 3 * width), bounds[0]),
+            min(max(high, value + 3 * width), bounds[1]),
+            161,
+        )
+        grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
+        masses = np.exp(heights) * np.gradient(grid)
+        middle = np.interp(0.5, (np.cumsum(masses) - masses / 2) / masses.sum(), grid)
+        return "skew" if abs(middle - value) >= abs(np.median(draws) - middle) else "averaging"
+
+    def _leans_on(self, mode: Mode, index: int, bound: float) -> bool:
+        """Whether the density is still appreciable at the bound."""
+        return bool(profilable(mode)[index]) and relaxed_profile(mode, index).at(bound).drop < 2
+
+
+def _holds(mode: Mode | None, name: str, index: int) -> bool:
+    part = mode and mode.main.slices.get(name)
+    return part is not None and part.start <= index < part.stop
+
+
+def _named(prior: str | None) -> str:
+    return f"the prior on {prior.removesuffix('_prior')}" if prior else "the prior"
+
+
+def _distance(step: float) -> str:
+    return f"{abs(step):.2g} posterior widths {'above' if step > 0 else 'below'}"
+
+
+def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
+    """Seek one parameter's MAP on another scale. The Jacobian joins the density, and moves it."""
+    mode = solver.map.mode
+    if mode is None or mode.peak.verdict != "converged":
+        return None
+    surface, coordinates = mode.landscape.surface, mode.landscape.coordinate
+    bounded = np.isfinite(surface.lower) | np.isfinite(surface.upper)
+    usable = [
+        index
+        for index, at in enumerate(coordinates)
+        if at >= 0
+        and not surface.integer[at]
+        and index not in mode.loose
+        and (bounded[at] or mode.regular[index])
+    ]
+    if not usable:
+        return None
+    index = max(usable, key=lambda index: bounded[coordinates[index]])
+    label, at = mode.main.labels[index], coordinates[index]
+    with np.errstate(all="ignore"):
+        name, changed, warp = _rescaled(surface, at, label, mode.errors[index])
+        peak = find_peak(changed, warp.free(inside_box(surface, mode.peak.point, mode.peak.basis)))
+        moved = float(warp.point(peak.point)[at])
+    if peak.verdict != "converged" or solver.posterior.drawn is None:
+        return None
+    declared = float(mode.values[index])
+    size = abs(moved - declared) or inf
+    verb = f"moves from {number(declared, size)} to {number(moved, size)}"
+    if abs(moved - declared) <= 1e-7 * abs(declared):
+        verb = f"happens to stay at {number(declared)}, though in general it moves"
+    sentence = (
+        f"Sought in {name} instead, the MAP of {label} {verb}: a density's peak depends on the "
+        "variable. The MLE and the posterior's quantiles stay where they are."
+    )
+    return ChangeOfVariable(label, name, declared, moved, sentence)
+
+
+def _rescaled(surface: Surface, at: int, label: str, error: float) -> tuple[str, Surface, Warp]:
+    only = np.arange(surface.size) == at
+    warp = Warp(np.where(only, surface.lower, -inf), np.where(only, surface.upper, inf))
+    low, high = surface.lower[at], surface.upper[at]
+    if warp.bounded[at]:
+        box = {
+            "lower": np.where(only, -inf, surface.lower),
+            "upper": np.where(only, inf, surface.upper),
+        }
+        name = f"the log odds of {label}" if isfinite(high - low) else f"log({label})"
+        if not isfinite(high - low) and low != 0:
+            name = f"the logarithm of {label}'s distance from its bound"
+        return name, replace(warp.surface(surface, jacobian=True), **box), warp
+    unit = float(f"{2 * error:.1g}")
+
+    tilted = surface.plus(lambda x: -x[at] / unit, lambda x, b: (-x[at] / unit, -b[at] / unit))
+    return f"exp({label} / {unit:g})", tilted, warp

@@ -1,0 +1,212 @@
+"""Weigh a claim about one quantity by its posterior probability and by three p-values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil, inf, isfinite, isnan, nan, sqrt
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import ndtr
+
+from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
+from bayes_vs_mle.analysis.experiment import Simulator, digest, simulator_for
+from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.results.details import Answer, Hypothesis
+from bayes_vs_mle.solve.ascent import Plan
+from bayes_vs_mle.solve.drawing import MOST_DRAWS, Goal
+from bayes_vs_mle.solve.landscape import Landscape
+from bayes_vs_mle.solve.mode import Mode
+from bayes_vs_mle.solve.optimum import profilable
+from bayes_vs_mle.solve.peak import ascend
+from bayes_vs_mle.solve.profile import Profile
+from bayes_vs_mle.solve.solver import Solver
+from bayes_vs_mle.solve.surface import Vector
+
+_CLAIM = re.compile(r"\s*(.+?)\s*(<=|>=|==|<|>|=)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*")
+_PRECISION = 0.1  # the Monte Carlo error aimed at, relative to the smaller tail
+_BUDGET_SECONDS = 15.0  # estimated, for the simulated p-value
+
+
+@dataclass(frozen=True)
+class _Claim:
+    label: str
+    relation: str
+    value: float
+
+    @property
+    def against(self) -> int:
+        """The side on which an estimate speaks against the claim; 0 for both."""
+        return {"<": 1, ">": -1, "=": 0}[self.relation[0]]
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        tests = {"<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal}
+        return tests.get(self.relation, np.equal)(values, self.value)
+
+    def extremity(self, signed: float) -> float:
+        return signed * self.against if self.against else abs(signed)
+
+    def p_value(self, signed: float) -> float:
+        return float(ndtr(-self.extremity(signed))) * (1 if self.against else 2)
+
+
+def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypothesis:
+    """`text` is a label, one of < <= > >= =, and a number."""
+    claim = _parse(text)
+    index, mode = label_index(solver, claim.label), solver.mle.mode
+    low, high = (side[index] for side in solver.density.support(solver.density.main))
+    if not low <= claim.value <= high:
+        raise InputError(
+            f"{claim.label} lies between {low:g} and {high:g}, so {text!r} needs no data"
+        )
+    given = f"If {claim.label} were {claim.value:g}, how often would"
+    speak = "speak against the claim at least as strongly as"
+    questions = {
+        "ratio": f"{given} the likelihood ratio {speak} here, by its large-sample distribution?",
+        "wald": f"{given} the estimate {speak} this one, were it normal with the Hessian's error?",
+        "simulated": f"{given} new data {speak} these, with no large-sample approximation?",
+    }
+    estimate = solver.mle.fit[claim.label]
+    ratio, simulated = nan, Answer("Simulated p-value", nan, 0.0, questions["simulated"])
+    with np.errstate(all="ignore"):
+        if mode is not None and profilable(mode)[index]:
+            profile = relaxed_profile(mode, index)
+            signed, null = _signed_root(profile, claim.value)
+            # Where the support moves, the ratio has no chi-square distribution to appeal to.
+            ratio = claim.p_value(signed) if solver.mle.calibration is None else nan
+            name, *result = _Repeater(solver, mode, index, claim, null, simulator).p_value(signed)
+            simulated = Answer(name, *result, questions["simulated"])
+        wald = claim.p_value(np.divide(estimate.value - claim.value, estimate.error))
+    return Hypothesis(
+        f"{claim.label} {claim.relation} {claim.value:g}",
+        _posterior(solver, claim, index),
+        Answer("Likelihood-ratio p-value", ratio, 0.0, questions["ratio"]),
+        Answer("Wald p-value", wald, 0.0, questions["wald"]),
+        simulated,
+    )
+
+
+def _parse(text: str) -> _Claim:
+    match = _CLAIM.fullmatch(str(text))
+    try:
+        if match is not None:
+            return _Claim(match[1], match[2].replace("==", "="), float(match[3]))
+    except ValueError:
+        pass
+    raise InputError(
+        f"a claim is a label, a comparison and a number, as in 'b < 0.1'; got {text!r}"
+    )
+
+
+def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
+    name = "Posterior probability"
+    question = "Given these data and this prior, how probable is the claim?"
+    drawn, main = solver.posterior.drawn, solver.density.main
+    if claim.relation == "=" and not main.flags([v.integer for v in main.variables])[index]:
+        return Answer(name, nan, 0.0, "A continuous prior gives an exact value no probability.")
+    if drawn is None:
+        return Answer(name, nan, 0.0, "The posterior does not exist.")
+    most = min(MOST_DRAWS, int(20 / (30 * (solver.density.cost.seconds + 2e-5))))
+    while True:
+        hits = claim.holds(drawn.values[..., index]).astype(float)
+        chance, length = float(hits.mean()), hits.shape[1]
+        tail = min(chance, 1 - chance)
+        # With no draw in the tail, its probability is of the order of one over the sample size.
+        error = float(array_stats.mcse(hits)) if tail else 1 / np.fmax(drawn.ess_bulk[index], 1)
+        wanted = length * (1.3 * (error / (_PRECISION * tail)) ** 2 if tail else inf)
+        if error <= _PRECISION * tail or length >= most or solver.density.blueprint.roles.simulated:
+            return Answer(name, chance, float(error), question)
+        longer = solver.sample(Goal(draws=ceil(min(max(wanted, 2 * length), most)))).drawn
+        if longer is None or longer.values.shape[1] <= length:
+            return Answer(name, chance, float(error), question)
+        drawn = longer
+
+
+def _signed_root(profile: Profile, value: float) -> tuple[float, Vector]:
+    """The signed square root of the likelihood-ratio statistic, and the best point at `value`."""
+    if abs(value - profile.centre) > 4 * profile.scale:  # Far away, go in steps.
+        for share in (0.25, 0.5, 0.75):
+            level = profile.centre + share * (value - profile.centre)
+            profile.at(round(level) if profile.whole else level)
+    node = profile.at(value)
+    return float(np.sign(profile.centre - value) * sqrt(2 * max(node.drop, 0))), node.point
+
+
+class _Repeater:
+    """Finds how often data from the claim's edge give a statistic as extreme as the one seen."""
+
+    def __init__(
+        self,
+        solver: Solver,
+        mode: Mode,
+        index: int,
+        claim: _Claim,
+        null: Vector,
+        simulator: Simulator | None,
+    ) -> None:
+        self._solver, self._mode, self._index, self._claim = solver, mode, index, claim
+        self._null, self._simulator = null, simulator
+        self._known: dict[bytes, float] = {}
+
+    def p_value(self, signed: float) -> tuple[str, float, float]:
+        seen = self._claim.extremity(signed) - 1e-4
+        if not isfinite(self._mode.landscape.surface.value(self._null)):
+            return "Exact p-value", 0.0 if seen > 0 else 1.0, 0.0  # The data rule that value out.
+        if outcomes := list(self._outcomes()):
+            total = sum(mass for data, mass in outcomes if self._extremity(data) >= seen)
+            return "Exact p-value", min(total, 1.0), 0.0
+        try:
+            hits, count = self._simulate(seen)
+        except InputError:
+            return "Simulated p-value", nan, 0.0
+        chance = (hits + 1) / (count + 1)
+        return "Simulated p-value", chance, sqrt(chance * (1 - chance) / count)
+
+    def _outcomes(self) -> Iterator[tuple[dict[str, np.ndarray], float]]:
+        """Every likely value of a single count, with its probability; nothing for other data."""
+        density = self._solver.density
+        counts = [
+            (k, v) for k, v in density.observed.items() if v.size == 1 and v.dtype.kind == "i"
+        ]
+        if len(counts) != 1 or len(density.observed) != 1 or density.blueprint.roles.sides:
+            return
+        ((name, seen),), found, total = counts, [], 0.0
+        for count in range(2000):
+            other = density.with_data({name: np.full_like(seen, count)})
+            if all(other.bound(other.blueprint.checks)()):
+                mass = float(np.exp(Landscape(other, "mle").surface.value(self._null)))
+                found += [(other.observed, mass)] * (mass > 1e-300)
+                total += mass
+                if total > 1 - 1e-12 and count >= seen.item() and mass < 1e-30:
+                    break
+            elif total > 0:
+                break
+        if abs(total - 1) < 1e-9:
+            yield from found
+
+    def _simulate(self, seen: float) -> tuple[int, int]:
+        landscape, rng = self._mode.landscape, self._solver.rng("hypothesis")
+        draw = simulator_for(self._solver.density, self._simulator)
+        truth = landscape.expand(self._null)
+        each = (landscape.surface.seconds + 1e-4) * (10 + 6 * landscape.surface.size)
+        most, hits, count = max(int(_BUDGET_SECONDS / each), 100), 0, 0
+        while (
+            len(self._known) < most
+            and count < 100_000
+            and (count < min(most, 1000) or hits < _PRECISION**-2)
+        ):
+            extremity = self._extremity(draw(truth, rng))
+            hits, count = hits + (isnan(extremity) or extremity >= seen), count + 1
+        return hits, count
+
+    def _extremity(self, data: dict[str, np.ndarray]) -> float:
+        key = digest(data)
+        if key not in self._known:
+            landscape = Landscape(self._solver.density.with_data(data), "mle")
+            peak = ascend(landscape.surface, self._null, Plan(1e-8), self._mode.peak.basis)
+            scale = self._mode.profile(self._index).scale
+            profile = Profile(landscape, peak, self._index, scale, strict=False, also=self._null)
+            drop = profile.at(self._claim.value).drop
+            signed = np.sign(profile.centre - self._claim.value) * sqrt(2 * max(drop, 0))
+            self._known[key] = self._claim.extremity(signed)
+        return self._known[key]

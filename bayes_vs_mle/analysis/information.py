@@ -1,0 +1,58 @@
+"""The Cramér-Rao bound: the least error that an unbiased estimator can have."""
+
+from math import nan
+
+import numpy as np
+
+from bayes_vs_mle.analysis.experiment import Bench
+from bayes_vs_mle.solve.curvature import axis_basis, bending
+from bayes_vs_mle.solve.landscape import Landscape
+from bayes_vs_mle.solve.latent import IntractableError
+from bayes_vs_mle.solve.spread import sensitivities
+from bayes_vs_mle.solve.surface import Vector
+
+_BUDGET_SECONDS = 0.3  # estimated
+
+
+def information_bound(bench: Bench) -> Vector:
+    """From the information at the truth, averaged over simulated data sets.
+
+    It is NaN where the bound does not apply: on a boundary, with a support that moves, for whole
+    numbers, or where the parameters are not identified.
+    """
+    density, missing = bench.density, np.full(len(bench.labels), nan)
+    roles = density.blueprint.roles
+    if bench.experiment.design != "fixed" or roles.simulated or roles.unmarked:
+        return missing
+
+    def landscape(number: int) -> Landscape:
+        return Landscape(density.with_data(bench.replicate(number)[1]), "mle")
+
+    try:
+        first = landscape(0)
+    except IntractableError:
+        return missing
+    surface, truth = first.surface, bench.truth[first.kept]
+    if surface.integer.any() or surface.on_bound(truth).any() or surface.size > 100:
+        return missing
+    pilot = bench.pilot.mle
+    if pilot.calibration is not None or pilot.mode is None:
+        return missing
+    basis = pilot.mode.peak.basis
+    if basis.shape[1] != surface.size or not pilot.mode.regular.any():
+        basis = axis_basis(surface.boxed(), truth, ~surface.integer)
+    kinked = surface.edges is not None and surface.edges.sides(truth)[0].size > 0
+    count = int(np.clip(_BUDGET_SECONDS / (3e-4 + 2 * surface.size * surface.seconds), 10, 1000))
+    information = np.zeros((surface.size,) * 2)
+    for number in range(count):
+        other = landscape(number).surface
+        if kinked:  # There is no curvature, but the score's variance is the same thing.
+            score = other.slope(truth, basis)[1]
+            information += np.outer(score, score) / count
+        else:
+            information += bending(other, truth, basis, np.full(surface.size, 1e-3))[0] / count
+    bends, axes = np.linalg.eigh(np.nan_to_num(information))
+    if bends[0] <= 1e-8 * bends[-1]:
+        return missing
+    rises = sensitivities(first, density.main, truth, basis @ (axes / np.sqrt(bends)))
+    return np.linalg.norm(rises, axis=1)[bench.columns]

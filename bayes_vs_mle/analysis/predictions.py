@@ -1,0 +1,176 @@
+"""The three fits in the data's own terms."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.expectation import Expectation, expectation
+from bayes_vs_mle.results.details import Band, DataView
+from bayes_vs_mle.results.estimate import Method
+from bayes_vs_mle.solve.mode import Mode
+from bayes_vs_mle.solve.solver import Solver
+from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
+
+_MOST_SHOWN = 2000
+_GRID = 120
+
+type Prediction = Callable[[Density], Callable[[Vector], Vector]]
+
+
+def data_views(solver: Solver) -> tuple[DataView, ...]:
+    """One view for each of the first few observed variables."""
+    with np.errstate(all="ignore"):
+        return tuple(_view(solver, name) for name in list(solver.density.observed)[:3])
+
+
+def _view(solver: Solver, name: str) -> DataView:
+    density = solver.density
+    data = density.observed[name]
+    shown = slice(None, None, 1 + (data.size - 1) // _MOST_SHOWN)
+    observed, discrete = data.ravel()[shown], data.dtype.kind in "iub"
+    replicates = _replicates(solver, name, shown)
+    index = np.arange(data.size)[shown]
+    view = DataView(
+        name, "entries", observed, data.shape, data.size, index, {}, replicates, discrete
+    )
+    if density.blueprint.roles.simulated:
+        return view
+    expected = expectation(density, name)
+    if expected and expected.errors is not None:
+        view = replace(view, errors=expected.errors[shown])
+    if _is_one_sample(solver, name):
+        grid = _sample_grid(observed, replicates, discrete)
+        bands = _bands(solver, lambda each: _density_over(each, name, grid), average=True)
+        return replace(view, kind="sample", grid=grid, bands=bands)
+    if expected is None:
+        return view
+
+    def at_data(each: Density) -> Callable[[Vector], Vector]:
+        found = _expected(each, name, density, expected)
+        return lambda point: np.broadcast_to(found.at_data(point)[0], data.shape).ravel()[shown]
+
+    if expected.x is None:
+        return replace(view, bands=_bands(solver, at_data))
+    x = expected.x[shown]
+    view = replace(view, kind="curve", x=x, x_name=expected.x_name)
+    margin = np.ptp(x) * (0.05 if len(x) > 3 else 0.5)
+    grid = np.linspace(x.min() - margin, x.max() + margin, _GRID)
+    if _extends(expected, density.start, grid):
+
+        def along(each: Density) -> Callable[[Vector], Vector]:
+            function = _expected(each, name, density, expected).along
+            assert function is not None
+            return lambda point: function(point, grid)[0].ravel()
+
+        return replace(view, grid=grid, bands=_bands(solver, along))
+    order = np.argsort(x)
+    bands = _bands(solver, lambda each: lambda point, f=at_data(each): f(point)[order])  # type: ignore[misc]
+    return replace(view, grid=x[order], bands=bands)
+
+
+def _expected(each: Density, name: str, density: Density, known: Expectation) -> Expectation:
+    return known if each is density else expectation(each, name) or known
+
+
+def _extends(expected: Expectation, point: Vector, grid: Vector) -> bool:
+    try:
+        return expected.along is not None and expected.along(point, grid)[0].size == grid.size
+    except NUMERICAL_FAILURES:
+        return False
+
+
+def _some_draws(solver: Solver, most: int) -> tuple[Density, Vector]:
+    drawn = solver.posterior.drawn
+    if drawn is None:
+        return solver.density, np.zeros((0, solver.density.size))
+    points = drawn.chains.points.reshape(-1, drawn.density.size)
+    rows = sum(map(np.size, solver.density.observed.values()))
+    count = min(most, max(20, 20_000_000 // max(rows, 1)))
+    return drawn.density, points[np.linspace(0, len(points) - 1, count).astype(int)]
+
+
+def _replicates(solver: Solver, name: str, shown: slice) -> np.ndarray:
+    density, points = _some_draws(solver, 50)
+    position, rng = list(density.observed).index(name), solver.rng("predictive")
+    try:
+        draw = density.bound(density.blueprint.simulation.predictive)
+        shape = density.observed[name].shape
+        rows = [np.broadcast_to(draw(p, rng)[position], shape).ravel()[shown] for p in points]
+    except (NotImplementedError, TypeError, *NUMERICAL_FAILURES):
+        rows = []
+    return np.array(rows, dtype=float) if rows else np.zeros((0, 0))
+
+
+def _pointwise(density: Density, name: str, values: np.ndarray) -> Callable[[Vector], Vector]:
+    names, program = density.blueprint.objectives.pointwise("likelihood")
+    data = {**density.data, density.blueprint.symbolic.observed[name]: values}
+    function = program.bind(data)
+    return lambda point: function(point)[names.index(name)]
+
+
+def _is_one_sample(solver: Solver, name: str) -> bool:
+    density, points = _some_draws(solver, 1)
+    data, mode = density.observed[name], solver.map.mode
+    point = (
+        points[0]
+        if len(points)
+        else mode.landscape.expand(mode.peak.point)
+        if mode
+        else density.start
+    )
+    logps = _pointwise(density, name, np.full_like(data, data.flat[0]))(point)
+    return np.shape(logps) == data.shape and bool(np.ptp(logps) == 0)
+
+
+def _sample_grid(observed: np.ndarray, replicates: np.ndarray, discrete: bool) -> np.ndarray:
+    pooled = replicates.ravel() if len(observed) < 20 and replicates.size else observed
+    low, first, third, high = np.quantile(pooled, [0.02, 0.25, 0.75, 0.98])
+    low, high = max(low, first - 3 * (third - first)), min(high, third + 3 * (third - first))
+    if len(observed) < 20:
+        low, high = min(low, observed.min()), max(high, observed.max())
+    margin = 0.3 * (high - low) or max(abs(low), 1)
+    grid = np.linspace(low - margin, high + margin, 2 * _GRID)
+    return np.unique(np.round(grid)) if discrete else grid
+
+
+def _density_over(density: Density, name: str, grid: np.ndarray) -> Callable[[Vector], Vector]:
+    like = density.observed[name]
+    parts = [
+        _pointwise(density, name, np.resize(grid[first:], like.shape).astype(like.dtype))
+        for first in range(0, len(grid), like.size)
+    ]
+    return lambda point: np.exp(np.concatenate([np.ravel(f(point)) for f in parts])[: len(grid)])
+
+
+def _bands(solver: Solver, prediction: Prediction, average: bool = False) -> dict[Method, Band]:
+    """With `average`, the posterior's centre is its mean: for densities, the predictive one."""
+    level, predict = solver.options.level, prediction(solver.density)
+    bands: dict[Method, Band] = {}
+    for method, mode in (("mle", solver.mle.mode), ("map", solver.map.mode)):
+        if mode is not None and mode.peak.verdict != "unbounded":
+            bands[method] = _normal_band(mode, predict, level)  # type: ignore[index]
+    density, points = _some_draws(solver, 400)
+    if len(points):
+        predict = predict if density is solver.density else prediction(density)
+        values = np.array([predict(point) for point in points])
+        low, middle, high = np.quantile(values, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+        bands["posterior"] = Band(values.mean(axis=0) if average else middle, low, high)
+    return bands
+
+
+def _normal_band(mode: Mode, predict: Callable[[Vector], Vector], level: float) -> Band:
+    point, expand = mode.peak.point, mode.landscape.expand
+    centre = predict(expand(point))
+    if mode.peak.curvature is None or mode.loose or mode.held.any() or mode.landscape.laplace:
+        runs_off = any(loose.kind == "runaway" for loose in mode.loose.values())
+        unique = runs_off or not any(loose.kind == "flat" for loose in mode.loose.values())
+        return Band(centre if unique else centre * np.nan, centre * np.nan, centre * np.nan)
+    steps = 1e-3 * mode.peak.curvature.basis.T
+    rises = [
+        (predict(expand(point + step)) - predict(expand(point - step))) / 2e-3 for step in steps
+    ]
+    reach = ndtri((1 + level) / 2) * np.linalg.norm(rises, axis=0)
+    return Band(centre, centre - reach, centre + reach)

@@ -1,0 +1,79 @@
+"""How much the posterior depends on the prior, by ArviZ's power scaling."""
+
+from dataclasses import replace
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayes_vs_mle.density.objectives import Term
+from bayes_vs_mle.results.details import Sensitivity
+from bayes_vs_mle.results.digits import listed
+from bayes_vs_mle.results.estimate import Finding
+from bayes_vs_mle.results.fit import Fit
+from bayes_vs_mle.solve.drawing import Drawn
+from bayes_vs_mle.solve.posterior import Posterior
+from bayes_vs_mle.solve.tree import evaluate_draws
+
+# ArviZ's own threshold, 0.05, flags weak priors whose doubling moves a result by a quarter of its
+# error. At this one the move is about two thirds of the error, or the prior sets the width.
+MATTERS = 0.15
+_POWERS = (0.99, 1.01)
+_MOST_LABELS = 300
+
+
+def power_scaling(drawn: Drawn, term: Term) -> dict[str, float]:
+    """Each parameter's sensitivity to raising the prior, or the likelihood, to a power."""
+    main = drawn.density.main
+    chosen = main.flags([variable.role == "parameter" for variable in main.variables])
+    indices = np.flatnonzero(chosen & np.isfinite(drawn.ess_bulk))[:_MOST_LABELS]
+    labels = [main.labels[index] for index in indices]
+    step = max(drawn.values.shape[1] // 1000, 1)
+    (logs,) = evaluate_draws(drawn, drawn.density.blueprint.objectives.term_value(term), step=step)
+    if not np.ptp(logs) > 1e-9 or not labels:
+        return dict.fromkeys(labels, 0.0)
+    # Powers this near 1 give nearly equal weights, which need no smoothing.
+    lower, upper = (np.exp((power - 1) * (logs - np.median(logs))) for power in _POWERS)
+    series = np.moveaxis(drawn.values[:, ::step, indices], -1, 0)
+    with np.errstate(all="ignore"):
+        ranks = np.argsort(np.argsort(series.reshape(len(series), -1))).reshape(series.shape)
+        scores = [
+            array_stats.power_scale_sense(
+                values if tame else rank.astype(float),
+                lower / lower.sum(),
+                upper / upper.sum(),
+                *_POWERS,
+            )
+            for values, rank, tame in zip(series, ranks, _are_tame(series), strict=True)
+        ]
+    return dict(zip(labels, map(float, scores), strict=True))
+
+
+def _are_tame(series: np.ndarray) -> np.ndarray:
+    """With a heavy tail the measure would follow a few wild draws, so ranks stand in."""
+    low, first, third, high = np.quantile(series, [0, 0.25, 0.75, 1], axis=(1, 2))
+    return high - low <= 12 * (third - first)
+
+
+def sensitivities(posterior: Posterior) -> dict[str, Sensitivity]:
+    drawn = posterior.drawn
+    if drawn is None or drawn.density.blueprint.roles.simulated:
+        return {}
+    prior, likelihood = power_scaling(drawn, "prior"), power_scaling(drawn, "likelihood")
+    return {label: Sensitivity(prior[label], likelihood[label]) for label in prior}
+
+
+def with_prior_check(posterior: Posterior) -> Fit:
+    """The posterior's fit, with `prior_sensitive` added where the prior decides the answer."""
+    fit, drawn = posterior.fit, posterior.drawn
+    if drawn is None or drawn.density.blueprint.roles.unmarked:
+        return fit
+    scores = {k: v for k, v in power_scaling(drawn, "prior").items() if v > MATTERS}
+    if not scores:
+        return fit
+    message = (
+        f"The posterior of {listed(scores)} depends on the prior: strengthening or weakening it "
+        f"changes the answer (power-scaling sensitivity up to {max(scores.values()):.2f}). That is "
+        "no fault if the prior holds real knowledge; state it, and try another."
+    )
+    finding = Finding("prior_sensitive", tuple(scores), message, "posterior")
+    return replace(fit, findings=(*fit.findings, finding))

@@ -1,0 +1,117 @@
+"""Vary one input and follow the three answers, reusing the build wherever only data change."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import nan
+from typing import Any
+
+import arviz as az
+import numpy as np
+
+from bayes_vs_mle.analysis.curves import curves
+from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.likeness import with_data_of
+from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.results.estimate import METHODS
+from bayes_vs_mle.results.sweep import Step, Sweep
+from bayes_vs_mle.solve.landscape import Landscape
+from bayes_vs_mle.solve.search import local_peak
+from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
+
+_FOLDS = 10
+_MOST_DRAWN = 12
+
+
+def run_sweep(
+    target: Target,
+    name: str,
+    values: Sequence[Any],
+    options: Options,
+    *,
+    score: bool = False,
+    report: Callable[[int], None] = lambda _: None,
+) -> Sweep:
+    """With `score`, also judge each value by cross-validation and by LOO."""
+    if np.ndim(values) != 1 or not len(values):
+        raise InputError(f"a sweep of {name!r} needs a list of values")
+    steps, blueprints = [], set()
+    for value, density in zip(values, variants(target, name, values, options), strict=True):
+        solver = Solver(density, options)
+        step = _step(solver, value.item() if isinstance(value, np.generic) else value)
+        if score:
+            step = replace(step, cross_validation=_cross_validation(solver), loo=_loo(solver))
+        steps.append(step)
+        blueprints.add(density.blueprint)
+        report(len(steps))
+    return Sweep(name, options.level, tuple(steps), len(blueprints) - 1)
+
+
+def variants(
+    target: Target, name: str, values: Sequence[Any], options: Options
+) -> Iterator[Density]:
+    """The density at each value of a problem's input or a model's `pm.Data`."""
+    if not isinstance(target, Problem):
+        base = read_target(target, options)
+        for value in values:
+            density = base.with_data({name: value})
+            density.check()
+            yield density
+        return
+    previous = None
+    # Every value is checked before the first is solved.
+    for problem in [target.with_inputs(**{name: value}) for value in values]:
+        reusable = previous is not None and not problem.start and not options.start
+        with np.errstate(all="ignore"):
+            found = with_data_of(previous, problem.model()) if previous and reusable else None
+        previous = found or read_target(problem, options)
+        yield previous
+
+
+def _step(solver: Solver, value: float | str) -> Step:
+    fits = (solver.mle.fit, solver.map.fit, solver.posterior.fit)
+    variables = [v for v in solver.density.main.variables if v.role == "parameter"]
+    drawn = [
+        label for v in sorted(variables, key=lambda v: v.size > _MOST_DRAWN) for label in v.labels
+    ][:_MOST_DRAWN]
+    sampling = fits[2].sampling
+    return Step(
+        value,
+        {method: dict(fit.estimates) for method, fit in zip(METHODS, fits, strict=True)},
+        tuple(finding for fit in fits for finding in fit.findings),
+        {label: curves(solver, label) for label in drawn},
+        {label: sampling.of(label).ravel()[:4000] for label in drawn} if sampling else {},
+    )
+
+
+def _cross_validation(solver: Solver) -> float:
+    """The MAP's log density of held-out rows, over ten folds."""
+    density, mode = solver.density, solver.map.mode
+    shapes = density.pointwise_shapes()
+    rows = sum(shape[0] if shape else 1 for shape in shapes.values())
+    if mode is None or mode.landscape.laplace or rows < 3:
+        return nan
+    folds = solver.rng("folds").permutation(rows) % min(_FOLDS, rows)
+    pointwise = density.bound(density.blueprint.objectives.pointwise("likelihood")[1])
+    score = 0.0
+    with np.errstate(all="ignore"):
+        for fold in np.unique(folds):
+            weights = density.row_weights(folds != fold)
+            landscape = Landscape(density.with_weights(weights), "map")
+            peak = local_peak(landscape.surface, mode.peak.point, mode.peak.basis)
+            logps = pointwise(landscape.fill(peak.point))
+            score += sum(
+                np.sum(p, where=w == 0) for p, w in zip(logps, weights.values(), strict=True)
+            )
+    return float(score)
+
+
+def _loo(solver: Solver) -> float:
+    tree = solver.posterior.fit.draws
+    if tree is None or "log_likelihood" not in tree:
+        return nan
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results = [az.loo(tree, var_name=name) for name in tree["log_likelihood"].data_vars]
+    return float(sum(result.elpd for result in results))

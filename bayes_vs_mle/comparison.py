@@ -1,0 +1,160 @@
+"""Solve one model three ways."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from bayes_vs_mle.analysis import curves, explain
+from bayes_vs_mle.analysis.hypothesis import weigh
+from bayes_vs_mle.analysis.predictions import data_views
+from bayes_vs_mle.analysis.sensitivity import sensitivities, with_prior_check
+from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.report.progress import progress_bar
+from bayes_vs_mle.results.details import Contours, Curves, Hypothesis, Why
+from bayes_vs_mle.results.estimate import Finding, IntervalKind
+from bayes_vs_mle.results.fit import Fit, Later
+from bayes_vs_mle.results.record import Record
+from bayes_vs_mle.solve.optimum import ProfileChoice
+from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
+
+MOST_PLOTTED = 12
+
+
+class Arguments(TypedDict, total=False):
+    """The keywords that every solving function takes; `Options` holds their defaults."""
+
+    level: float
+    seed: int
+    start: Mapping[str, Any] | None
+    latent: Sequence[str] | None
+    potentials: Mapping[str, str] | None
+    profile: ProfileChoice
+    interval: IntervalKind
+
+
+class Comparison:
+    """The MLE, the MAP and the posterior of one model, side by side."""
+
+    def __init__(
+        self, record: Record, solver: Solver | None = None, problem: Problem | None = None
+    ) -> None:
+        self.record, self._solver, self._problem = record, solver, problem
+        self.mle, self.map, self.posterior = record.mle, record.map, record.posterior
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.record.findings
+
+    def explain(self) -> Why:
+        """Why the answers differ, with the prior's influence and each interval's promise."""
+        return self.record.why.value
+
+    def curves(self, label: str) -> Curves:
+        """One quantity's profile likelihood and prior on a grid."""
+        if self._solver is None and label in self.record.curves.value:
+            return self.record.curves.value[label]
+        return curves.curves(self._live("another profile"), label)
+
+    def contours(self, first: str, second: str) -> Contours | None:
+        """The profile likelihood of two quantities; None where the MLE has no profile."""
+        return curves.contours(self._live("other contours"), (first, second))
+
+    def hypothesis(self, claim: str) -> Hypothesis:
+        """Weigh a claim such as "b < 0.1" by its posterior probability and three p-values."""
+        return weigh(self._live("a hypothesis"), claim, self._problem and self._problem.simulator)
+
+    def _live(self, purpose: str) -> Solver:
+        if self._solver is None:
+            raise InputError(f"a saved comparison holds no model; for {purpose}, run compare again")
+        return self._solver
+
+
+def compare(
+    target: Target, *, progress: bool | None = None, **arguments: Unpack[Arguments]
+) -> Comparison:
+    """Solve a `pm.Model` or a `Problem` by maximum likelihood, MAP and sampling.
+
+    Args:
+        level: The level of all three intervals; 0.95 by default.
+        seed: One seed gives one result; 0 by default.
+        start: Starting values by variable name.
+        latent: The variables to integrate out of the MLE and the MAP, in place of the default rule.
+        potentials: "prior" or "likelihood" for each unmarked `pm.Potential`, by name.
+        profile: True, False or names: which of the MLE's intervals are profiles, not Wald's.
+        interval: The posterior's kind of interval, "equal-tailed" or "hdi".
+        progress: Whether to show progress; by default, on a terminal only.
+    """
+    with progress_bar(progress, "Reading the model", 3) as update:
+        solver = _solver(target, arguments)
+        update(0, "Maximum likelihood")
+        mle = solver.mle.fit
+        update(1, "MAP")
+        peak = solver.map.fit
+        update(2, "Sampling the posterior")
+        posterior = with_prior_check(solver.posterior)
+    problem = target if isinstance(target, Problem) else None
+    level, plotted = solver.options.level, _plotted(solver)
+    record = Record(
+        mle,
+        peak,
+        posterior,
+        level,
+        solver.options.seed,
+        why=Later(lambda: _why(solver)),
+        curves=Later(lambda: {label: curves.curves(solver, label) for label in plotted}),
+        contours=Later(lambda: curves.contours(solver, plotted[:2]) if len(plotted) > 1 else None),
+        data=Later(lambda: data_views(solver)),
+        exact=problem.exact(level) if problem else {},
+    )
+    return Comparison(record, solver, problem)
+
+
+def fit_mle(target: Target, *, progress: bool | None = None, **arguments: Unpack[Arguments]) -> Fit:
+    """Maximum likelihood alone; the arguments are those of `compare`."""
+    with progress_bar(progress, "Maximum likelihood", 1):
+        return _solver(target, arguments).mle.fit
+
+
+def fit_map(target: Target, *, progress: bool | None = None, **arguments: Unpack[Arguments]) -> Fit:
+    """The posterior's mode alone; the arguments are those of `compare`."""
+    with progress_bar(progress, "MAP", 1):
+        return _solver(target, arguments).map.fit
+
+
+def fit_posterior(
+    target: Target, *, progress: bool | None = None, **arguments: Unpack[Arguments]
+) -> Fit:
+    """The posterior alone; the arguments are those of `compare`."""
+    with progress_bar(progress, "Sampling the posterior", 1):
+        return with_prior_check(_solver(target, arguments).posterior)
+
+
+def hypothesis(target: Target, claim: str, **arguments: Unpack[Arguments]) -> Hypothesis:
+    """As `compare(target).hypothesis(claim)`."""
+    simulator = target.simulator if isinstance(target, Problem) else None
+    return weigh(_solver(target, arguments), claim, simulator)
+
+
+def _solver(target: Target, arguments: Arguments) -> Solver:
+    options = Options(**arguments)
+    return Solver(read_target(target, options), options)
+
+
+def _plotted(solver: Solver) -> list[str]:
+    """The labels that get a panel: parameters, then scalar Deterministics; short arrays first."""
+    variables = [
+        v
+        for v in solver.density.main.variables
+        if v.role == "parameter" or (v.role == "derived" and v.size == 1)
+    ]
+    variables.sort(key=lambda variable: variable.size > MOST_PLOTTED)
+    return [label for variable in variables for label in variable.labels][:MOST_PLOTTED]
+
+
+def _why(solver: Solver) -> Why:
+    return Why(
+        explain.explanations(solver),
+        explain.change_of_variable(solver),
+        sensitivities(solver.posterior),
+        explain.promises(solver.options.level),
+    )

@@ -13,6 +13,7 @@ from bayes_vs_mle.report.progress import progress_bar
 from bayes_vs_mle.results.details import Contours, Curves, Hypothesis, Why
 from bayes_vs_mle.results.estimate import Finding, IntervalKind
 from bayes_vs_mle.results.fit import Fit, Later
+from bayes_vs_mle.results.lesson import Lesson, Texts
 from bayes_vs_mle.results.record import Record
 from bayes_vs_mle.solve.optimum import ProfileChoice
 from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
@@ -102,9 +103,11 @@ def compare(
         solver.options.seed,
         why=Later(lambda: _why(solver)),
         curves=Later(lambda: {label: curves.curves(solver, label) for label in plotted}),
-        contours=Later(lambda: curves.contours(solver, plotted[:2]) if len(plotted) > 1 else None),
+        contours=Later(lambda: curves.telling_contours(solver, plotted)),
         data=Later(lambda: data_views(solver)),
         exact=problem.exact(level) if problem else {},
+        texts=problem.texts if problem else Texts(),
+        lesson=Later(lambda: _lesson(problem, solver)),
     )
     return Comparison(record, solver, problem)
 
@@ -149,6 +152,12 @@ def _plotted(solver: Solver) -> list[str]:
     ]
     variables.sort(key=lambda variable: variable.size > MOST_PLOTTED)
     return [label for variable in variables for label in variable.labels][:MOST_PLOTTED]
+
+
+def _lesson(problem: Problem | None, solver: Solver) -> Lesson:
+    from bayes_vs_mle.lessons import work_out  # It runs studies, which import this module.
+
+    return work_out(problem, solver) if problem else Lesson()
 
 
 def _why(solver: Solver) -> Why:

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bayes_vs_mle.errors import InputError, check_level
+from bayes_vs_mle.exhibits import Request
 from bayes_vs_mle.inputs.columns import ColumnMap, read_inputs
 from bayes_vs_mle.inputs.kinds import Input, Number, align_rows, infer_kind
 from bayes_vs_mle.results.estimate import Estimate, FindingCode, Method
+from bayes_vs_mle.results.lesson import Texts
 from bayes_vs_mle.tables import TableLike
 from bayes_vs_mle.tables.files import MAX_ROWS
 
@@ -53,7 +55,8 @@ class Problem:
         rivals: Estimator name -> (label, function of the arrays by observed variable's name).
         simulator: (truth, rng) -> new data by name, for a likelihood that is a Potential.
         slide, slide_over: The input that a teacher would vary, and its values; see `slider`.
-        x: The input and `pm.Data` on the horizontal axis; a table serves if it has one column.
+        focus: The label that the page leads with; by default, where the answers differ most.
+        exhibits: The figures that carry the lesson, from `bayes_vs_mle.exhibits`.
         data_file, data_columns: Where `with_table` found the data.
     """
 
@@ -79,7 +82,8 @@ class Problem:
     simulator: Callable[[Arrays, np.random.Generator], Arrays] | None = None
     slide: str | None = None
     slide_over: Sequence[float] | Callable[..., Sequence[float]] = ()
-    x: str | None = None
+    focus: str = ""
+    exhibits: Sequence[Request] = ()
     changed_inputs: Mapping[str, Any] = field(default_factory=dict)
     data_file: str | None = None
     data_columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -112,7 +116,7 @@ class Problem:
     def priors(self) -> str:
         """The priors in words, with their current numbers."""
         if callable(self.prior_note):
-            return _call(self.prior_note, self._values)
+            return self.apply(self.prior_note)
         return self.prior_note.format_map(self._values)
 
     @property
@@ -122,6 +126,31 @@ class Problem:
             return None
         over = self.slide_over
         return self.slide, tuple(_call(over, self._values) if callable(over) else over)
+
+    @property
+    def texts(self) -> Texts:
+        """The words for a report, without those that the current inputs would make untrue."""
+        texts = Texts(
+            title=self.title,
+            question=self.question,
+            credit="" if self.has_own_data else self.credit,
+            priors=self.priors,
+            focus=self.focus,
+            changed=tuple(self.changed_inputs),
+        )
+        if self.changed_inputs:
+            return texts
+        return replace(
+            texts,
+            story=self.story,
+            lesson=self.lesson,
+            chapter=self.chapter or "",
+            exercises=tuple((question, answer) for question, answer in self.exercises),
+        )
+
+    def apply(self, function: Callable[..., Any], /, **extra: Any) -> Any:
+        """Call `function` with those of the inputs and of `extra` that its signature names."""
+        return _call(function, {**self._values, **extra})
 
     def model(self) -> pm.Model:
         """Build a fresh model from the current inputs."""
@@ -136,8 +165,8 @@ class Problem:
 
     def exact(self, level: float = 0.95) -> Answers:
         """Known answers by (method, label), with NaN in the fields that are not known."""
-        arguments = {**self._values, "level": check_level(level)}
-        return _call(self.answers, arguments) if self.answers else {}
+        level = check_level(level)
+        return self.apply(self.answers, level=level) if self.answers else {}
 
     def with_inputs(self, /, **inputs: Any) -> Problem:
         """This problem with some inputs replaced. None restores an input's default."""

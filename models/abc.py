@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.exhibits import Tolerances
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
     normal,
@@ -108,6 +109,14 @@ PROBLEM = Problem(
     slide="tolerance",
     slide_over=lambda tolerance: multiples(tolerance, (0.5, 1, 2, 5, 10, 20, 50)),
     expected_findings=["no_likelihood"],
+    exhibits=[
+        Tolerances(
+            "Closing in on the true posterior",
+            "Both samplers approach the true width as the tolerance shrinks. Rejection cuts sharply at "
+            "the tolerance; SMC weights by a Gaussian of that width, which blurs more.",
+            label="mu",
+        )
+    ],
     exercises=[
         (
             "Draws are kept with a Gaussian weight of width 0.5. How wide is the posterior?",

@@ -5,6 +5,7 @@ import pymc as pm
 from scipy import stats
 
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.exhibits import Claim, CoverageAgainstTruth
 from bayes_vs_mle.inputs import Choice, Number
 from bayes_vs_mle.models._exact import (
     posterior,
@@ -74,6 +75,21 @@ PROBLEM = Problem(
     sized=lambda k, n, size: {"k": round(size * k / n), "n": size},
     slide="size",
     slide_over=(5, 10, 20, 50, 100, 300),
+    exhibits=[
+        Claim(
+            "Is b below 0.1? Four answers",
+            "The numbers differ because the questions do, and because two of them are approximations.",
+            claim="b < 0.1",
+        ),
+        CoverageAgainstTruth(
+            "No interval keeps its promise at every truth",
+            "Ten trials have only eleven outcomes, so coverage jumps about. The normal "
+            "approximations fail badly towards the ends.",
+            label="b",
+            values=np.linspace(0.02, 0.98, 17).round(2).tolist(),
+            repeats=1000,
+        ),
+    ],
     exercises=[
         (
             "A theory requires b < 0.1. Is it rejected at the 1% level?",

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 from scipy import stats
 
+from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     points,
@@ -16,6 +16,7 @@ from bayes_vs_mle.models._shared import (
 )
 from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     Twenty values fall uniformly between two unknown edges. The likelihood is zero for any box that
@@ -78,6 +79,16 @@ PROBLEM = Problem(
         "median": ("mu", lambda seen: np.median(seen["value"])),
     },
     expected_findings=["not_smooth"],
+    exhibits=[
+        ErrorAgainstSize(
+            "1/N against 1/√N",
+            "The MLE is the midrange. The Cramér–Rao bound does not apply, because the edges move "
+            "with the parameters.",
+            label="mu",
+            sizes=(5, 20, 80, 320),
+            repeats=120,
+        )
+    ],
     exercises=[
         (
             "How many values does the mean need to match the midrange of twenty?",

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 from scipy import stats
 
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     posterior,
@@ -18,6 +18,7 @@ from bayes_vs_mle.models._shared import (
 )
 from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     Buses pass a stop every tau minutes. You arrive knowing nothing of the timetable and wait one
@@ -75,6 +76,16 @@ PROBLEM = Problem(
     slide_over=(1, *SIZES),
     rivals={"twice the mean": ("tau", lambda seen: 2 * seen["wait"].mean())},
     expected_findings=["not_smooth", "heavy_tail"],
+    exhibits=[
+        Repeats(
+            "The MLE always falls short",
+            "No wait can be longer than the true interval, so the MLE is never too large. The posterior "
+            "median errs on each side equally often.",
+            label="tau",
+            truth={"tau": 2.0},
+            repeats=120,
+        )
+    ],
     exercises=[
         (
             "After a wait of one minute, how probable is it that tau exceeds 10 minutes?",

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 from scipy import stats
 
+from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     poisson_profile,
@@ -16,6 +16,7 @@ from bayes_vs_mle.models._shared import (
 )
 from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     From 1950 to 2012, 94 named hurricanes struck the mainland of the United States: none in some
@@ -75,6 +76,13 @@ PROBLEM = Problem(
     sized=lambda count, size, rng: {"count": rng.poisson(count.mean(), size)},
     slide="size",
     slide_over=SIZES,
+    exhibits=[
+        AlongSlider(
+            "The answers meet as the record grows",
+            "The prior is worth half a storm, which soon counts for nothing.",
+            label="rate",
+        )
+    ],
     exercises=[
         (
             "How many of the 63 years should have had no landfall?",

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy import special, stats
 
+from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
     points,
@@ -96,6 +97,17 @@ PROBLEM = Problem(
     slide="prior_scale",
     slide_over=lambda prior_scale: multiples(prior_scale),
     expected_findings=["at_boundary", "latent_integrated"],
+    focus="tau",
+    exhibits=[
+        Repeats(
+            "A real spread often gives an MLE of zero",
+            "These experiments are simulated with a true tau of 7.",
+            label="tau",
+            truth={"tau": 7.0},
+            repeats=150,
+            methods=["mle"],
+        )
+    ],
     exercises=[
         (
             "The first school measured 28. What does the MLE say that its true effect is?",

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Number
 from bayes_vs_mle.models._exact import (
     poisson_profile,
@@ -46,6 +47,11 @@ def answers(count: int, background: float, level: float) -> Answers:
     return exact
 
 
+def confidence_limit(count: int, background: float, level: float) -> float:
+    """The signal that would give more counts than these with probability `level`."""
+    return float(stats.gamma.ppf(level, count + 1) - background)
+
+
 PROBLEM = Problem(
     "faint-source",
     build,
@@ -71,6 +77,17 @@ PROBLEM = Problem(
         }
     ),
     expected_findings=["at_boundary"],
+    exhibits=[
+        AlongSlider(
+            "Two kinds of upper limit",
+            "With plenty of counts the limits run together. With fewer than the background predicts, "
+            "the exact confidence limit can exclude every signal, while the credible limit levels "
+            "off.",
+            label="signal",
+            upper_limits=True,
+            references={"exact confidence limit": confidence_limit},
+        )
+    ],
     exercises=[
         (
             "What are the one-sided 95% upper limits on the signal?",

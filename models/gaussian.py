@@ -2,8 +2,8 @@
 
 import numpy as np
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 
+from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     least_squares,
@@ -14,6 +14,7 @@ from bayes_vs_mle.models._shared import (
     VALUE_HEADERS,
 )
 from bayes_vs_mle.problem import Answers, Problem
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     Ten values come from a Gaussian of unknown mean and width. The likelihood is now a surface over
@@ -58,6 +59,15 @@ PROBLEM = Problem(
     slide="size",
     slide_over=SIZES[1:],
     rivals={"sample sd (n − 1)": ("sigma", lambda seen: seen["value"].std(ddof=1))},
+    focus="sigma",
+    exhibits=[
+        Repeats(
+            "The summit is too narrow",
+            "The MLE and the MAP of sigma fall short on average, and their intervals miss mostly on "
+            "the low side.",
+            label="sigma",
+        )
+    ],
     exercises=[
         (
             "The squared deviations add up to 5.761. What divides them in the MLE and the MAP of "

@@ -8,6 +8,7 @@ import pymc as pm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
 
+from bayes_vs_mle.exhibits import Paths
 from bayes_vs_mle.models import _penalised
 from bayes_vs_mle.models._exact import (
     known_noise,
@@ -80,6 +81,13 @@ PROBLEM = Problem(
     slide="alpha",
     slide_over=lambda alpha: multiples(alpha, (0.03, 0.1, 0.3, 1, 2, 5, 10, 25)),
     expected_findings=["not_smooth", "prior_sensitive"],
+    exhibits=[
+        Paths(
+            "The coefficients' paths",
+            "As the penalty grows, the MAP's coefficients land on zero one after another. The "
+            "posterior medians only drift towards it.",
+        )
+    ],
     exercises=[
         (
             "The MAP sets age, s2 and s4 to zero. How probable is it that beta[age] is zero?",

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 
+from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     points,
@@ -16,6 +16,7 @@ from bayes_vs_mle.models._shared import (
     VALUE_HEADERS,
 )
 from bayes_vs_mle.problem import Answers, Problem
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     A lighthouse stands a distance gamma out to sea, opposite the point mu on a straight shore. It
@@ -83,6 +84,17 @@ PROBLEM = Problem(
         "two Gaussians": ("mu", lambda seen: mixture_mean(seen["flash"])),
         "quartiles": ("gamma", lambda seen: half_quartile_range(seen["flash"])),
     },
+    focus="mu",
+    exhibits=[
+        ErrorAgainstSize(
+            "The mean never converges",
+            "More flashes do nothing for the mean. The robust recipes all improve, and the MLE "
+            "reaches the Cramér–Rao bound.",
+            label="mu",
+            sizes=(10, 30, 100, 300, 1000),
+            repeats=150,
+        )
+    ],
     exercises=[
         (
             "How often does the mean of a million flashes miss mu by more than gamma?",

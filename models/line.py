@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.models._lines import (
     HOGG,
     gaussian_line,
@@ -60,7 +61,15 @@ PROBLEM = Problem(
     sized=sized,
     slide="size",
     slide_over=SIZES[1:],
-    x="x",
+    focus="slope",
+    exhibits=[
+        Repeats(
+            "One interval, two promises",
+            "The confidence interval and the credible interval coincide here, so they hit and miss "
+            "together.",
+            label="slope",
+        )
+    ],
     exercises=[
         (
             "What happens if every error bar is doubled?",

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 
+from bayes_vs_mle.exhibits import ErrorAgainstSize, GridCost
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     LinearFit,
     unknown_noise,
 )
 from bayes_vs_mle.problem import Answers, Problem
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     Twenty stars are each measured twice, to learn the instrument's noise sigma. Every star's true
@@ -83,6 +84,23 @@ PROBLEM = Problem(
             lambda seen: noise_from_differences(seen["first_reading"], seen["second_reading"]),
         )
     },
+    focus="sigma",
+    exhibits=[
+        ErrorAgainstSize(
+            "More stars do not cure the MLE",
+            "The MLE's error levels off at 29% of sigma. The estimate from the differences keeps "
+            "improving.",
+            label="sigma",
+            sizes=(3, 8, 20, 50),
+            truth={"sigma": 1.0},
+            repeats=100,
+        ),
+        GridCost(
+            "What a grid would cost",
+            "Each new parameter multiplies a grid's cost by a hundred.",
+            sizes=(3, 6, 12, 20),
+        ),
+    ],
     exercises=[
         (
             "To what does the MLE of sigma converge as more stars are added?",

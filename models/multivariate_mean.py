@@ -7,6 +7,7 @@ import pandas as pd
 import pymc as pm
 
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Columns, Matrix
 from bayes_vs_mle.models._exact import (
     normal,
@@ -93,6 +94,14 @@ PROBLEM = Problem(
     },
     slide="size",
     slide_over=SIZES,
+    exhibits=[
+        ErrorAgainstSize(
+            "The average is as good as an estimate can be",
+            "Each coordinate's plain average reaches the Cramér–Rao bound, correlation or not.",
+            label="mu[north]",
+            sizes=(3, 12, 48, 192),
+        )
+    ],
     exercises=[
         (
             "What is the error of mu[north] − mu[east]?",

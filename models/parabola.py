@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
     known_noise,
@@ -79,8 +80,17 @@ PROBLEM = Problem(
     answers=answers,
     slide="prior_scale",
     slide_over=lambda prior_scale: multiples(prior_scale),
-    x="x",
     expected_findings=["not_unique", "prior_sensitive"],
+    focus="c",
+    exhibits=[
+        AlongSlider(
+            "The prior never lets go",
+            "The data leave one direction open, so the upper limit on the curvature grows with the "
+            "prior's width, and the likelihood sets none at all.",
+            label="c",
+            upper_limits=True,
+        )
+    ],
     exercises=[
         (
             "What can be added to the parabola without changing the likelihood?",

@@ -7,6 +7,7 @@ import pymc as pm
 from scipy import special
 
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Matrix, Number
 from bayes_vs_mle.models._exact import (
     normal,
@@ -91,6 +92,15 @@ PROBLEM = Problem(
     slide="noise_sd",
     slide_over=lambda noise_sd: multiples(noise_sd, (0.25, 0.5, 1, 2, 4, 8)),
     rivals={"sum of all pixels": ("flux", lambda seen: seen["pixels"].sum())},
+    exhibits=[
+        Repeats(
+            "Weighting the pixels against adding them up",
+            "Both recipes are right on average, but the plain sum scatters far more widely.",
+            label="flux",
+            repeats=400,
+            methods=["mle"],
+        )
+    ],
     exercises=[
         (
             "What is the error of the plain sum of the 225 pixels?",

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from bayes_vs_mle.terms import prior_term
 
+from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column, Columns
 from bayes_vs_mle.models._exact import (
     least_squares,
@@ -18,6 +18,7 @@ from bayes_vs_mle.models._shared import (
     shipped,
 )
 from bayes_vs_mle.problem import Answers, Problem
+from bayes_vs_mle.terms import prior_term
 
 STORY = """
     A chemical plant loses some of its ammonia up the stack. Twenty-one runs relate the loss to the
@@ -41,6 +42,12 @@ def build(X: pd.DataFrame, y: np.ndarray) -> pm.Model:
 
 def answers(X: pd.DataFrame, y: np.ndarray, level: float) -> Answers:
     return unknown_noise(regression_labels(X), least_squares(with_intercept(X), y), len(y), level)
+
+
+def corrected_noise(X: pd.DataFrame, y: np.ndarray) -> float:
+    design = with_intercept(X)
+    misses, free = y - design @ np.linalg.lstsq(design, y)[0], len(y) - design.shape[1]
+    return float(np.sqrt(misses @ misses / free)) if free > 0 else np.nan
 
 
 def sized(X: pd.DataFrame, y: np.ndarray, size: int, rng: np.random.Generator) -> dict[str, Any]:
@@ -68,7 +75,16 @@ PROBLEM = Problem(
     sized=sized,
     slide="size",
     slide_over=lambda X: [(X.shape[1] + 1) * times for times in (3, 5, 10, 25, 75)],
-    x="X",
+    focus="sigma",
+    exhibits=[
+        AlongSlider(
+            "n against n − p",
+            "Each size is a new simulated data set. The posterior follows the corrected estimate, and "
+            "the MLE catches up only when n dwarfs p.",
+            label="sigma",
+            references={"√(RSS/(n − p))": corrected_noise},
+        )
+    ],
     exercises=[
         (
             "The MLE of sigma is 2.918. What does the n − p correction give?",

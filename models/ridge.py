@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayes_vs_mle.exhibits import Paths
 from bayes_vs_mle.models import _penalised
 from bayes_vs_mle.models._exact import (
     known_noise,
@@ -70,6 +71,12 @@ PROBLEM = Problem(
     slide="alpha",
     slide_over=lambda alpha: multiples(alpha, (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)),
     expected_findings=["prior_sensitive"],
+    exhibits=[
+        Paths(
+            "The coefficients' paths",
+            "A stronger penalty shrinks the coefficients smoothly, and sets none to zero.",
+        )
+    ],
     exercises=[
         (
             "Which alpha corresponds to a prior twice as wide?",

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
 
+from bayes_vs_mle.exhibits import Alternatives
 from bayes_vs_mle.inputs import Choice
 from bayes_vs_mle.models._lines import (
     HOGG,
@@ -45,10 +46,20 @@ def huber_random(centre: Any, scale: Any, rng: np.random.Generator, size: Any) -
     return centre + scale * distance * rng.choice([-1, 1], shape)
 
 
+def huber_centre(rv: Any, size: Any, centre: Any, scale: Any) -> Any:
+    return centre
+
+
 NOISE = {
     "l2": pm.Normal,
     "l1": pm.Laplace,
-    "huber": partial(pm.CustomDist, logp=huber_logp, random=huber_random, class_name="Huber"),
+    "huber": partial(
+        pm.CustomDist,
+        logp=huber_logp,
+        random=huber_random,
+        support_point=huber_centre,
+        class_name="Huber",
+    ),
 }
 
 
@@ -80,7 +91,15 @@ PROBLEM = Problem(
     | {"loss": Choice("huber", "The cost: huber, l1 or l2", options=tuple(NOISE))},
     prior_note=line_priors,
     answers=answers,
-    x="x",
+    focus="slope",
+    exhibits=[
+        Alternatives(
+            "Three costs, three lines",
+            "The outliers drag the squared cost (l2) with them; the other two resist.",
+            name="loss",
+            label="slope",
+        )
+    ],
     exercises=[
         (
             "The slope is 2.24 without the first four points. What does loss=l2 give with them?",

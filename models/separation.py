@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy import optimize, special
 
+from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
     points,
@@ -90,8 +91,16 @@ PROBLEM = Problem(
     answers=answers,
     slide="prior_scale",
     slide_over=lambda prior_scale: multiples(prior_scale, (0.1, 0.2, 0.4, 1, 2, 4, 10)),
-    x="x",
     expected_findings=["no_maximum", "prior_sensitive"],
+    focus="slope",
+    exhibits=[
+        AlongSlider(
+            "Only the prior holds the slope back",
+            "Widen the prior and both Bayesian answers set off after the MLE, the median much faster "
+            "than the MAP.",
+            label="slope",
+        )
+    ],
     exercises=[
         (
             "The MLE is infinite. Does the likelihood say anything about the slope?",

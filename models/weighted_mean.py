@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     normal,
@@ -67,6 +68,15 @@ PROBLEM = Problem(
     slide="size",
     slide_over=SIZES,
     rivals={"unweighted mean": ("mu", lambda seen: seen["value"].mean())},
+    exhibits=[
+        ErrorAgainstSize(
+            "The error falls as 1/√N",
+            "Four times the data halve the error. The weighted mean sits on the Cramér–Rao bound, which "
+            "no unbiased estimator can beat.",
+            label="mu",
+            sizes=(2, 8, 32, 128, 512),
+        )
+    ],
     exercises=[
         (
             "How many readings of the poor instrument are worth one of the good?",

@@ -147,7 +147,7 @@ def test_each_problem_is_complete_and_travels_between_processes(name):
     assert all([problem.question, problem.story, problem.lesson, problem.credit, problem.priors])
     assert 2 <= len(problem.exercises) <= 3
     model = problem.model()
-    assert problem.x is None or problem.x in model.named_vars
+    assert not problem.focus or problem.focus in model.named_vars
     seen = {rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs}
     for label, estimator in problem.rivals.values():
         assert label in model.named_vars

@@ -8,6 +8,7 @@ from scipy.interpolate import PchipInterpolator
 
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Contours, Curves
+from bayes_vs_mle.results.pairs import telling_pair
 from bayes_vs_mle.solve.ascent import Plan
 from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.optimum import profilable
@@ -98,6 +99,12 @@ def _prior(solver: Solver, index: int, grid: Vector) -> Vector:
     heights = np.array([log_prior(point)[0] for point in points], dtype=float)
     heights = np.where(np.isnan(heights), -inf, heights)
     return heights - np.max(heights, where=np.isfinite(heights), initial=-1e300)
+
+
+def telling_contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
+    """The contours of the pair that `telling_pair` picks."""
+    pair = telling_pair(labels, solver.posterior.fit)
+    return contours(solver, pair) if pair else None
 
 
 def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import ceil, prod
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,6 +17,8 @@ from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
 
 _MOST_SHOWN = 2000
 _GRID = 120
+_LEAST_IMAGE_SIDE = 8
+_MOST_IMAGE_SIDE = 64
 
 type Prediction = Callable[[Density], Callable[[Vector], Vector]]
 
@@ -29,12 +32,13 @@ def data_views(solver: Solver) -> tuple[DataView, ...]:
 def _view(solver: Solver, name: str) -> DataView:
     density = solver.density
     data = density.observed[name]
-    shown = slice(None, None, 1 + (data.size - 1) // _MOST_SHOWN)
+    is_image = data.ndim == 2 and min(data.shape) >= _LEAST_IMAGE_SIDE
+    index = _thinned(data.shape, is_image)
+    shown = index.ravel()
     observed, discrete = data.ravel()[shown], data.dtype.kind in "iub"
     replicates = _replicates(solver, name, shown)
-    index = np.arange(data.size)[shown]
     view = DataView(
-        name, "entries", observed, data.shape, data.size, index, {}, replicates, discrete
+        name, "entries", observed, index.shape, data.size, shown, {}, replicates, discrete
     )
     if density.blueprint.roles.simulated:
         return view
@@ -53,7 +57,7 @@ def _view(solver: Solver, name: str) -> DataView:
         return lambda point: np.broadcast_to(found.at_data(point)[0], data.shape).ravel()[shown]
 
     if expected.x is None:
-        return replace(view, bands=_bands(solver, at_data))
+        return replace(view, kind="image" if is_image else "entries", bands=_bands(solver, at_data))
     x = expected.x[shown]
     view = replace(view, kind="curve", x=x, x_name=expected.x_name)
     margin = np.ptp(x) * (0.05 if len(x) > 3 else 0.5)
@@ -69,6 +73,16 @@ def _view(solver: Solver, name: str) -> DataView:
     order = np.argsort(x)
     bands = _bands(solver, lambda each: lambda point, f=at_data(each): f(point)[order])  # type: ignore[misc]
     return replace(view, grid=x[order], bands=bands)
+
+
+def _thinned(shape: tuple[int, ...], is_image: bool) -> np.ndarray:
+    """The flat indices of evenly spaced entries, in whole rows where the rows are short."""
+    index = np.arange(prod(shape)).reshape(shape)
+    if is_image:
+        return index[tuple(slice(None, None, ceil(side / _MOST_IMAGE_SIDE)) for side in shape)]
+    if index.ndim != 2 or shape[1] >= _LEAST_IMAGE_SIDE:
+        index = index.ravel()
+    return index[:: ceil(index.size / _MOST_SHOWN)]
 
 
 def _expected(each: Density, name: str, density: Density, known: Expectation) -> Expectation:
@@ -92,8 +106,8 @@ def _some_draws(solver: Solver, most: int) -> tuple[Density, Vector]:
     return drawn.density, points[np.linspace(0, len(points) - 1, count).astype(int)]
 
 
-def _replicates(solver: Solver, name: str, shown: slice) -> np.ndarray:
-    density, points = _some_draws(solver, 50)
+def _replicates(solver: Solver, name: str, shown: np.ndarray) -> np.ndarray:
+    density, points = _some_draws(solver, 1000 if len(shown) < 10 else 50)
     position, rng = list(density.observed).index(name), solver.rng("predictive")
     try:
         draw = density.bound(density.blueprint.simulation.predictive)

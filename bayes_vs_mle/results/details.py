@@ -51,13 +51,14 @@ class DataView:
     - "curve": `bands` hold the expected value over `grid`; the data lie at `x`.
     - "sample": the data share one distribution; `bands` hold its density (or mass) over `grid`.
     - "entries": `bands` hold each observation's expected value; `grid` is its flat index.
+    - "image": as "entries", for a large 2-D array; `shape` is that of the thinned one.
 
     `errors` are the data's known standard errors, if any. `replicates` are posterior predictive
     data sets, one to a row. Long data are thinned evenly; `rows` is the full count.
     """
 
     name: str
-    kind: Literal["curve", "sample", "entries"]
+    kind: Literal["curve", "sample", "entries", "image"]
     observed: np.ndarray
     shape: tuple[int, ...]
     rows: int

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bayes_vs_mle.results.details import Contours, Curves, DataView, Why
 from bayes_vs_mle.results.estimate import Estimate, Finding, Method
 from bayes_vs_mle.results.fit import Fit, Later
+from bayes_vs_mle.results.lesson import Lesson, Texts
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Record:
     contours: Later[Contours | None]
     data: Later[tuple[DataView, ...]]
     exact: Mapping[tuple[Method, str], Estimate] = field(default_factory=dict)
+    texts: Texts = field(default_factory=Texts)
+    lesson: Later[Lesson] = field(default_factory=lambda: Later(Lesson))
 
     @property
     def fits(self) -> dict[Method, Fit]:

@@ -1,0 +1,30 @@
+"""Count the evaluations of the density that an optimiser and a sampler spend."""
+
+from dataclasses import replace
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from bayes_vs_mle.solve.landscape import Landscape
+from bayes_vs_mle.solve.peak import find_peak
+from bayes_vs_mle.solve.solver import Solver
+
+
+def evaluations(solver: Solver) -> tuple[float, float]:
+    """Those of one climb from the default start to the MLE, and those of all the chains."""
+    surface, count = Landscape(solver.density, "mle").surface, 0
+
+    def counted(function: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            nonlocal count
+            count += 1
+            return function(*arguments)
+
+        return call
+
+    with np.errstate(all="ignore"):
+        watched = replace(surface, value=counted(surface.value), slope=counted(surface.slope))
+        find_peak(watched, solver.density.start)
+    drawn = solver.posterior.drawn
+    return count, drawn.chains.work if drawn else nan

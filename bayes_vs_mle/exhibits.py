@@ -1,0 +1,96 @@
+"""The kinds of lesson figure that a `Problem` can ask for. They only declare; a report runs them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from bayes_vs_mle.results.estimate import METHODS, Method
+
+
+@dataclass(frozen=True)
+class Request:
+    """`title` heads the figure, and `note` says what to see in it on the default inputs.
+
+    A request that `simulates` is costly and says little of one data set, so own data skip it.
+    """
+
+    title: str
+    note: str = ""
+    simulates: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repeats(Request):
+    """Repeat the experiment, and show the estimates and intervals of `label`."""
+
+    label: str
+    repeats: int = 200
+    truth: Mapping[str, float] = field(default_factory=dict)
+    methods: Sequence[Method] = METHODS
+    simulates: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorAgainstSize(Repeats):
+    """The typical error of the MLE and its rivals at each sample size."""
+
+    sizes: Sequence[int]
+    methods: Sequence[Method] = ("mle",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageAgainstTruth(Repeats):
+    """How often each interval holds the truth, at each true value of `label`."""
+
+    values: Sequence[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim(Request):
+    """A claim such as "b < 0.1", weighed four ways."""
+
+    claim: str
+    simulates: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class Paths(Request):
+    """Each coefficient along the slider, with the choices of cross-validation and LOO."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlongSlider(Request):
+    """The three estimates of `label` along the slider, or their one-sided upper limits.
+
+    `references` are formulae to draw beside them. Each takes inputs by name, and may take `level`.
+    """
+
+    label: str
+    upper_limits: bool = False
+    references: Mapping[str, Callable[..., float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alternatives(Request):
+    """The MLE's curve through the data, for each option of the `Choice` input `name`."""
+
+    name: str
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerances(Request):
+    """The posterior's width by rejection and by SMC, along a slider over ABC's tolerance."""
+
+    label: str
+    simulations: int = 60_000
+    simulates: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridCost(Request):
+    """The evaluations that a grid would need at each sample size, beside those really spent."""
+
+    sizes: Sequence[int]
+    steps: int = 100
+    simulates: ClassVar[bool] = True

@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
+import pandas as pd
+
 from bayes_vs_mle.analysis import curves, explain
 from bayes_vs_mle.analysis.hypothesis import weigh
 from bayes_vs_mle.analysis.predictions import data_views
 from bayes_vs_mle.analysis.sensitivity import sensitivities, with_prior_check
+from bayes_vs_mle.density.formula import equations
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.report.exports import Printable
+from bayes_vs_mle.report.origin import origin_of
+from bayes_vs_mle.report.printout import Printout
 from bayes_vs_mle.report.progress import progress_bar
+from bayes_vs_mle.report.side_by_side import comparison_printout, frame
 from bayes_vs_mle.results.details import Contours, Curves, Hypothesis, Why
 from bayes_vs_mle.results.estimate import Finding, IntervalKind
 from bayes_vs_mle.results.fit import Fit, Later
@@ -33,7 +40,7 @@ class Arguments(TypedDict, total=False):
     interval: IntervalKind
 
 
-class Comparison:
+class Comparison(Printable):
     """The MLE, the MAP and the posterior of one model, side by side."""
 
     def __init__(
@@ -45,6 +52,13 @@ class Comparison:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return self.record.findings
+
+    def table(self, long: bool = False) -> pd.DataFrame:
+        """Indexed by (method, label). `long` adds the Deterministics as long as the data."""
+        return frame(self.record, long)
+
+    def printout(self) -> Printout:
+        return comparison_printout(self.record)
 
     def explain(self) -> Why:
         """Why the answers differ, with the prior's influence and each interval's promise."""
@@ -95,6 +109,7 @@ def compare(
         posterior = with_prior_check(solver.posterior)
     problem = target if isinstance(target, Problem) else None
     level, plotted = solver.options.level, _plotted(solver)
+    blueprint = solver.density.blueprint
     record = Record(
         mle,
         peak,
@@ -108,6 +123,8 @@ def compare(
         exact=problem.exact(level) if problem else {},
         texts=problem.texts if problem else Texts(),
         lesson=Later(lambda: _lesson(problem, solver)),
+        equations=Later.of(equations(blueprint.model, blueprint.roles.sides)),
+        origin=origin_of(problem, arguments),
     )
     return Comparison(record, solver, problem)
 

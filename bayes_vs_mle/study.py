@@ -14,7 +14,10 @@ from bayes_vs_mle.comparison import Arguments
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.report.exports import Printable
+from bayes_vs_mle.report.printout import Printout
 from bayes_vs_mle.report.progress import progress_bar
+from bayes_vs_mle.report.study_tables import study_printout
 from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.replicates import Replicates, Series
 from bayes_vs_mle.results.sweep import Sweep
@@ -38,7 +41,7 @@ class StudyArguments(Arguments, total=False):
     progress: bool | None
 
 
-class Study:
+class Study(Printable):
     """How the three methods behaved over the replicates of one experiment."""
 
     def __init__(self, replicates: Replicates) -> None:
@@ -47,6 +50,9 @@ class Study:
     def table(self, rivals: bool = False) -> pd.DataFrame:
         """Bias, RMSE, width and coverage with their Monte Carlo errors, by (method, label)."""
         return self.replicates.table(rivals)
+
+    def printout(self) -> Printout:
+        return study_printout(self.replicates)
 
     def calibration(self) -> pd.DataFrame:
         """The simulation-based calibration test, for a study with `truth="prior"`."""

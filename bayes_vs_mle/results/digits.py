@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from math import floor, inf, isfinite, isnan, log10
 
 from bayes_vs_mle.results.estimate import Estimate
@@ -24,12 +25,16 @@ def resolution(estimates: Iterable[Estimate]) -> float:
     for estimate in estimates:
         sides = (estimate.high - estimate.value, estimate.value - estimate.low)
         spans = (estimate.error, (estimate.high - estimate.low) / 4)
-        sizes += [size for size in spans if 0 < size < inf] or [s / 2 for s in sides if 0 < s < inf]
+        found = [size for size in spans if 0 < size < inf]
+        if not 0 < estimate.error < inf:
+            # A lopsided interval's short side sets the digits, unless the value all but touches it.
+            found += [s / 2 for s in sides if max(found, default=0) / 50 < s < inf]
+        sizes += found
     return min(sizes, default=inf)
 
 
 def number(value: float, uncertainty: float = inf) -> str:
-    """`value` down to the second digit of `uncertainty`; to four digits without one."""
+    """`value` down to the second digit of `uncertainty`; to six digits without one."""
     if isnan(value):
         return MISSING
     if not isfinite(value):
@@ -37,12 +42,12 @@ def number(value: float, uncertainty: float = inf) -> str:
     if value == 0:
         return "0"
     if not 0 < uncertainty < inf:
-        return f"{value:.4g}"
+        return f"{value:.6g}"
     last = floor(log10(float(f"{uncertainty:.1e}"))) - 1
     first = floor(log10(max(abs(value), uncertainty)))
-    if -5 < first < 7 or (first >= 7 and last <= 0):
+    if -5 < first < 7 or (7 <= first < 15 and last <= 0):
         return f"{value:z.{min(max(-last, 0), 15 - first)}f}"
-    return f"{value / 10.0**first:z.{min(max(first - last, 0), 15)}f}e{first}"
+    return f"{Decimal(float(value)).scaleb(-first):z.{min(max(first - last, 0), 15)}f}e{first}"
 
 
 def rounded(estimate: Estimate, uncertainty: float | None = None) -> Rounded:

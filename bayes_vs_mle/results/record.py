@@ -7,6 +7,7 @@ from bayes_vs_mle.results.details import Contours, Curves, DataView, Why
 from bayes_vs_mle.results.estimate import Estimate, Finding, Method
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.results.lesson import Lesson, Texts
+from bayes_vs_mle.results.origin import Origin
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Record:
     exact: Mapping[tuple[Method, str], Estimate] = field(default_factory=dict)
     texts: Texts = field(default_factory=Texts)
     lesson: Later[Lesson] = field(default_factory=lambda: Later(Lesson))
+    equations: Later[tuple[str, ...]] = field(default_factory=lambda: Later(tuple))  # MathML
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def fits(self) -> dict[Method, Fit]:

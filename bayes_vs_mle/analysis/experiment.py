@@ -26,7 +26,7 @@ type Outcome = dict[str, Any]
 Design = Literal["fixed", "prior", "resample", "jackknife"]
 
 # One short chain for each replicate: its Monte Carlo error averages out over the study.
-_REPLICATE = Goal(ess=50, r_hat=np.inf, divergent=0.03, chains=1, draws=300, tune=50, seconds=10)
+_REPLICATE = Goal(ess=50, r_hat=np.inf, divergent=0.03, chains=1, draws=300, tune=30, seconds=10)
 _MOST_SHARED_DRAWS = 25_000
 _CANNOT_SIMULATE = (
     "this model cannot be simulated from, because {}; pass simulator=f, where f(truth, rng) "

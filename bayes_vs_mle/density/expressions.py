@@ -15,9 +15,13 @@ from pytensor.scalar import math as special
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
+from scipy.linalg import lapack
 
 from bayes_vs_mle.density.graphs import Var
 
@@ -45,6 +49,16 @@ def is_thin(variable: Var) -> bool:
 
 def _log1mexp(x: Any) -> Any:
     return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))[()]
+
+
+def _cholesky(matrix: Any) -> Any:
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    return factor * np.nan if failed else factor
+
+
+def _solve_triangular(matrix: Any, right: Any, lower: bool) -> Any:
+    solution, failed = lapack.dtrtrs(matrix, right, lower=lower)
+    return solution * np.nan if failed else solution
 
 
 def _filled(like: Any, value: Any) -> Any:
@@ -176,6 +190,12 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
     if isinstance(op, CAReduce) and type(op.scalar_op) in _REDUCERS:
         reducer = _REDUCERS[type(op.scalar_op)].reduce
         return call(reducer, first, repr(op.axis), dtype)
+    if isinstance(op, CumOp) and op.axis is not None:
+        return f"{first}.{'cumsum' if op.mode == 'add' else 'cumprod'}({op.axis}, {dtype})"
+    if isinstance(op, Cholesky) and op.lower:
+        return call(_cholesky, first)
+    if isinstance(op, SolveTriangular) and not op.unit_diagonal:
+        return call(_solve_triangular, first, names.full(inputs[1]), repr(bool(op.lower)))
     if isinstance(op, Dot):
         return f"{first}.dot({names.full(inputs[1])})"
     if isinstance(op, Blockwise) and isinstance(op.core_op, Dot):

@@ -7,9 +7,11 @@ The graph is split in two. What depends on the data alone runs once, in `bind`; 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
@@ -17,7 +19,9 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scalar import Composite
 from pytensor.scalar.loop import ScalarLoop
+from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.basic import BinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type import TensorType
@@ -193,11 +197,11 @@ def _loops(op: Any) -> bool:
     if isinstance(op, OpFromGraph):
         return any(_loops(node.op) for node in toposort(op.inner_outputs))
     inner = getattr(op, "scalar_op", None)
-    return isinstance(op, HasInnerGraph) or isinstance(inner, ScalarLoop | Composite)
+    return isinstance(op, HasInnerGraph) or isinstance(inner, ScalarLoop)
 
 
 def _thinned(value: Any) -> Any:
-    return np.asarray(value).flat[0]
+    return value if isinstance(value, np.generic) else np.asarray(value).flat[0]
 
 
 def _performer(node: Any) -> Function:
@@ -216,6 +220,20 @@ def _performer(node: Any) -> Function:
         return draw
     if isinstance(op, OpFromGraph):
         return Program(op.inner_inputs, op.inner_outputs).bind({})
+    if isinstance(op, Split):
+
+        def split(array: Any, sizes: Any) -> list[Any]:
+            ends, before = list(accumulate(sizes.tolist(), initial=0)), (slice(None),) * op.axis
+            return [array[(*before, slice(*pair))] for pair in pairwise(ends)]
+
+        return split
+    if isinstance(inner := getattr(op, "scalar_op", None), Composite):
+        arguments = [variable.type() for variable in node.inputs]
+        known = dict(zip(inner.inputs, arguments, strict=True))
+        for step in toposort(inner.outputs):
+            given = [known[v] if v in known else pt.constant(v.data) for v in step.inputs]
+            known.update(zip(step.outputs, Elemwise(step.op)(*given, return_list=True), strict=True))
+        return Program(arguments, [known[output] for output in inner.outputs]).bind({})
     arrays = [isinstance(variable.type, TensorType) for variable in node.inputs]
     loops = _loops(op)
 

@@ -39,8 +39,8 @@ class Symbolic:
         self.initial = self._initial_values({}, self.data)
         self.standardised = {
             rv
-            for rv in roles.latent
-            if not centred and type(rv.owner.op) is NormalRV and not model.rvs_to_transforms[rv]
+            for rv in (roles.barren if centred else roles.latent | roles.barren)
+            if type(rv.owner.op) is NormalRV and not model.rvs_to_transforms[rv]
         }
         self.charts = {rv: self._chart(rv) for rv in model.free_RVs}
         self._forward = Program(

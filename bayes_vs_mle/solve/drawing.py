@@ -1,12 +1,12 @@
 """Draw until the diagnostics pass, changing tactics when they fail, within a budget."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil, isfinite
 
+import joblib
 import numpy as np
 from arviz_stats.base import array_stats
 from threadpoolctl import threadpool_limits
@@ -15,7 +15,7 @@ from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.solve import samplers
 from bayes_vs_mle.solve.geometry import Frame, LogDensity, Space, guarded, refitted
 from bayes_vs_mle.solve.overlay import Overlay
-from bayes_vs_mle.solve.samplers import CHAINS, Chains
+from bayes_vs_mle.solve.samplers import CHAINS, Chains, Tuning
 from bayes_vs_mle.solve.surface import Matrix, Vector, slope_from_values
 
 MOST_DRAWS = 25_000  # in each chain
@@ -31,7 +31,7 @@ class Goal:
     divergent: float = 0.002
     chains: int = CHAINS
     draws: int = 600
-    tune: int = 120
+    tune: int = 60
     seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
     calls_ahead: float = 0.0  # gradients in later runs, which a compiled density would also serve
 
@@ -118,6 +118,14 @@ class Target:
             self._overlay.log_density(function) if self._overlay else function, self.outer
         )
 
+    def is_near_normal(self) -> bool:
+        value, rng = self.value(), np.random.default_rng(0)
+        top, radius = value(np.zeros(self.size)), np.sqrt(self.size) + 2
+        rays = rng.normal(size=(4, self.size))
+        rays *= radius / np.linalg.norm(rays, axis=1, keepdims=True)
+        drops = [(top - value(side * ray)) / (radius**2 / 2) for ray in rays for side in (1, -1)]
+        return self.shaped and all(0.7 < drop < 1.4 for drop in drops)
+
     def starts(self, count: int, rng: np.random.Generator) -> Matrix:
         """Scattered points of finite density."""
         value, found = self.value(), []
@@ -152,13 +160,15 @@ class Drawing:
         kept: list[Target] = []
         for target in targets:
             kept.append(target)
-            if target.space.smooth and self._with_nuts(target, (0.8, 0.95)):
+            # Long steps suit a normal posterior; any other would make them diverge.
+            accepts = (0.68, 0.9, 0.97) if target.is_near_normal() else (0.88, 0.97)
+            if target.space.smooth and self._with_nuts(target, accepts):
                 return self._results[-1]
             if self._is_spent():
                 break
         for target in kept[:1]:
             rough = not target.space.smooth or target.space.density.has_walls_or_jumps()
-            sliceable = target.size <= _MOST_SLICED or not target.space.smooth
+            sliceable = target.size <= _MOST_SLICED or not self._results
             tactics = [lambda t=target: self._with_slices(t)] if sliceable else []
             if target.space.smooth:
                 tactics.insert(
@@ -197,42 +207,41 @@ class Drawing:
         return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.5, 6))
 
     def _with_nuts(self, target: Target, accepts: Sequence[float]) -> bool:
-        goal, cost = self._goal, target.space.density.cost
-        steps = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (
-            1 if target.shaped else 4
-        )
-        per_draw = steps * len(target.frames)
+        goal, density = self._goal, target.space.density
+        cost, images = density.cost, len(target.frames)
+        steps: float = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (1 if target.shaped else 4)
 
         def run(accept: float, starts: Matrix, draws: int) -> Chains:
-            nonlocal per_draw
-            tune = goal.tune if target.shaped and accept < 0.9 else 3 * goal.tune
-            calls = per_draw * len(starts) * (draws + tune)
-            compiled = target.space.density.compiles(calls + goal.calls_ahead)
+            nonlocal steps
+            tune = goal.tune * (1 if accept < 0.8 else 2 if target.shaped and accept < 0.95 else 5)
+            turns = len(starts) * (draws + tune)
+            compiled = density.compiles(steps * images * turns + goal.calls_ahead)
+            each = images * ((cost.seconds_compiled if compiled else cost.seconds) + 1e-5)
+            # A first run that needs far more steps than expected is stopped, to change tactics.
+            allowed = min(max(12 * steps * turns * each, goal.seconds / 30), goal.seconds / 2)
             # NumPy frees the interpreter only while it works on long arrays.
             long = cost.entries > 4000 * cost.operations and not compiled and not goal.calls_ahead
-            threads = min(len(starts), os.cpu_count() or 1) if long else 1
+            tuning = Tuning(
+                draws,
+                tune,
+                accept,
+                most_calls=int(max(allowed / each, 3 * steps * turns) / len(starts)),
+                low_rank=not target.shaped and target.size <= 500,
+                threads=min(len(starts), joblib.cpu_count()) if long else 1,
+            )
             with threadpool_limits(1, "blas") if long else nullcontext():
-                chains = samplers.nuts(
-                    target.log_density(compiled),
-                    starts,
-                    draws,
-                    tune,
-                    self._rng,
-                    accept=accept,
-                    low_rank=not target.shaped and target.size <= 500,
-                    threads=threads,
-                )
-            per_draw = chains.work * len(target.frames) / (len(starts) * (draws + tune))
-            each = cost.seconds_compiled if compiled else cost.seconds
-            self._seconds += chains.work * len(target.frames) * (each + 1e-5)
+                chains = samplers.nuts(target.log_density(compiled), starts, tuning, self._rng)
+            steps = float(chains.statistics["n_steps"].mean())
+            self._seconds += chains.work * each
             return chains
 
         for accept in accepts:
-            if self._extend("NUTS", target, partial(run, accept)):
-                return True
-            hopeless = (
-                self._results[-1].divergent > 0.1 and target.space.density.has_walls_or_jumps()
-            )
+            try:
+                if self._extend("NUTS", target, partial(run, accept)):
+                    return True
+            except RuntimeError:  # nutpie found no start with a finite gradient.
+                return False
+            hopeless = self._results[-1].divergent > 0.05 and density.has_walls_or_jumps()
             if self._is_spent() or hopeless:
                 break
         return False

@@ -61,7 +61,8 @@ def climb_edges(
         sharp = np.maximum(-weights, 0)  # A kink that opens upwards cannot hold a maximum.
         duals = np.concatenate([-sharp * signs, multipliers])
         slope = slope - duals @ jacobian
-        turn, bend = _metric(bend, jacobian, np.concatenate([sharp, multipliers]), active, damping)
+        nearby = sharp / np.hypot(1, sharp * offsets[:count])
+        turn, bend = _metric(bend, jacobian, np.concatenate([nearby, multipliers]), active, damping)
         basis, slope, jacobian = basis @ turn, slope @ turn, jacobian @ turn
         low = np.concatenate([-sharp, np.zeros(len(walls))])
         high = np.concatenate([sharp, np.full(len(walls), np.inf)])
@@ -124,7 +125,7 @@ def _metric(
 ) -> tuple[Matrix, Matrix]:
     """A better basis, and a positive curvature in it.
 
-    An edge of strength w confines a parameter to within 1/w, so it counts towards the scale.
+    An edge of strength w confines a parameter to within 1/w, so if it is that near it counts towards the scale.
     """
     used = strengths > 0
     scaled = jacobian[used] * strengths[used, None]

@@ -135,7 +135,7 @@ class Geometry:
         """Random effects that their data pin down well are easier to sample unstandardised."""
         landscape = self.landscape
         blueprint, laplace = landscape.density.blueprint, landscape.laplace
-        standardised = blueprint.mask(lambda rv: rv in blueprint.symbolic.standardised)
+        standardised = blueprint.mask(lambda rv: rv in blueprint.symbolic.standardised) & blueprint.latent
         found = laplace and laplace.conditional(
             landscape.fill(self.parameters(self.peaks[0].point))
         )

@@ -78,7 +78,7 @@ def _draw(
     peaks: list[Vector] = []
 
     def targets() -> Iterator[Target]:
-        can_centre = bool(blueprint.symbolic.standardised)
+        can_centre = bool(blueprint.symbolic.standardised & blueprint.roles.latent)
         order = [False, True][: 1 + can_centre]
         for centred in order[::-1] if geometry and geometry.prefers_centred() else order:
             other = density.centred() if centred else density

@@ -1,14 +1,18 @@
 """PyMC's samplers behind one interface: starting points in, chains out."""
 
+import ctypes
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import batched
+from math import inf
 from typing import Any
 
 import numpy as np
 import nutpie
+import pyarrow
 import pymc as pm
 from nutpie.compiled_pyfunc import from_pyfunc
 
@@ -45,29 +49,59 @@ class Chains:
         return Chains(points, statistics, self.work + more.work)
 
 
-def nuts(
-    log_density: LogDensity,
-    starts: Matrix,
-    draws: int,
-    tune: int,
-    rng: np.random.Generator,
-    *,
-    accept: float = 0.8,
-    low_rank: bool = False,
-    threads: int = 1,
-) -> Chains:
-    """nutpie's NUTS, one chain from each start."""
-    size = starts.shape[1]
+@dataclass(frozen=True)
+class Tuning:
+    """`most_calls` bounds each chain's work; a chain that reaches it is cut short."""
 
-    def quiet(point: Vector) -> tuple[float, Vector]:
-        np.seterr(all="ignore")  # The sampler's threads keep no state between calls.
-        return log_density(point)
+    draws: int
+    tune: int
+    accept: float
+    most_calls: int
+    low_rank: bool = False
+    threads: int = 1
+
+
+class _Chain:
+    """The callbacks of one chain, which nutpie makes from a thread of its own."""
+
+    def __init__(self, log_density: LogDensity, start: Vector, tuning: Tuning) -> None:
+        self._log_density, self._start = log_density, start
+        self._calls, self._most_calls = 0, tuning.most_calls
+        self._draws_left = tuning.tune + tuning.draws
+
+    def log_density(self, point: Vector) -> tuple[float, Vector]:
+        self._calls += 1
+        if self._calls == 1:
+            # Python would otherwise build and destroy the thread's state at every call, which
+            # costs more than a small model's gradient.
+            ctypes.pythonapi.PyGILState_Ensure()
+            np.seterr(all="ignore")
+        if self._calls > self._most_calls:
+            return -inf, np.zeros(len(point))
+        if self._calls < 4 and np.array_equal(point, self._start):
+            # nutpie takes its first scales from this gradient, and the scales are already right.
+            return self._log_density(point)[0], np.where(point > 0, -1.0, 1.0)
+        height, gradient = self._log_density(point)
+        # nutpie aborts on a gradient of exactly zero; any fixed force leaves the draws exact.
+        return height, gradient + 1e-100
+
+    def record(self, point: Vector) -> dict[str, Vector]:
+        self._draws_left -= 1
+        if self._draws_left == 0:
+            ctypes.pythonapi.PyGILState_Release(0)
+        return {"point": point}
+
+
+def nuts(log_density: LogDensity, starts: Matrix, tuning: Tuning, rng: np.random.Generator) -> Chains:
+    """nutpie's NUTS, one chain from each start."""
+    size, tune = starts.shape[1], tuning.tune
 
     def run(start: Vector, seed: int) -> Any:
+        chain = _Chain(log_density, start, tuning)
         model = from_pyfunc(
             size,
-            lambda: quiet,
-            lambda *_: lambda point: {"point": point},
+            lambda: chain.log_density,
+            lambda *_: chain.record,
             [np.dtype("float64")],
             [(size,)],
             ["point"],
@@ -75,41 +109,41 @@ def nuts(
         )
         return nutpie.sample(
             model,
-            draws=draws,
+            draws=tuning.draws,
             tune=tune,
             chains=1,
             cores=1,
             seed=seed,
             progress_bar=False,
-            adaptation="low_rank" if low_rank else "diag",
-            target_accept=accept,
+            adaptation="low_rank" if tuning.low_rank else "diag",
+            target_accept=tuning.accept,
             return_raw_trace=True,
             blocking=False,
         )
 
-    seeds = rng.integers(2**31, size=len(starts)).tolist()
-    traces = []
-    for first in range(0, len(starts), threads):
-        running = [
-            run(starts[i], seeds[i]) for i in range(first, min(first + threads, len(starts)))
-        ]
+    seeds, traces = rng.integers(2**31, size=len(starts)).tolist(), []
+    for group in batched(zip(starts, seeds, strict=True), tuning.threads):
+        running = [run(start, seed) for start, seed in group]
         try:
-            traces += [sampler.wait().get_arrow_trace() for sampler in running]
-        finally:
-            for sampler in running[len(traces) - first :]:
+            while running:
+                traces.append(running[0].wait().get_arrow_trace())
+                running.pop(0)
+        except KeyboardInterrupt:
+            for sampler in running:
                 sampler.cancel()
-    points = [_column(drawn[0], "point").reshape(-1, size)[tune:] for drawn, _ in traces]
+            raise
     columns = {
         new: np.array([_column(stats[0], old) for _, stats in traces])
         for old, new in _STATISTICS.items()
     }
-    statistics = {name: values[:, tune:] for name, values in columns.items()}
-    return Chains(np.array(points), statistics, int(columns["n_steps"].sum()))
+    work = columns["n_steps"].cumsum(axis=1)
+    end = max(int((work < tuning.most_calls - 50).sum(axis=1).min()), tune + 20)
+    points = [_column(drawn[0], "point").reshape(-1, size)[tune:end] for drawn, _ in traces]
+    statistics = {name: values[:, tune:end] for name, values in columns.items()}
+    return Chains(np.array(points), statistics, int(work[:, -1].sum()))
 
 
 def _column(batch: Any, name: str) -> np.ndarray:
-    import pyarrow
-
     column = pyarrow.array(batch.column(name))
     return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(False)
 

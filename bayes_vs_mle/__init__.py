@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         fit_mle,
         fit_posterior,
         hypothesis,
+        load,
     )
     from bayes_vs_mle.errors import InputError
     from bayes_vs_mle.models import get_problem, list_problems
@@ -28,7 +29,10 @@ if TYPE_CHECKING:
 _MODULES = {
     "analysis.rejection": ["rejection_abc"],
     "analysis.repeat": ["StudyInterrupted"],
-    "comparison": ["Comparison", "compare", "fit_map", "fit_mle", "fit_posterior", "hypothesis"],
+    "comparison": [
+        *("Comparison", "compare", "load"),
+        *("fit_map", "fit_mle", "fit_posterior", "hypothesis"),
+    ],
     "errors": ["InputError"],
     "models": ["get_problem", "list_problems"],
     "problem": ["Problem"],

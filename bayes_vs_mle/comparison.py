@@ -1,6 +1,8 @@
 """Solve one model three ways."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import pandas as pd
@@ -12,6 +14,7 @@ from bayes_vs_mle.analysis.sensitivity import sensitivities, with_prior_check
 from bayes_vs_mle.density.formula import equations
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.report.archive import load_record, save_record
 from bayes_vs_mle.report.exports import Printable
 from bayes_vs_mle.report.origin import origin_of
 from bayes_vs_mle.report.printout import Printout
@@ -78,6 +81,10 @@ class Comparison(Printable):
         """Weigh a claim such as "b < 0.1" by its posterior probability and three p-values."""
         return weigh(self._live("a hypothesis"), claim, self._problem and self._problem.simulator)
 
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Keep all that a report needs in one netCDF file, which `load` and ArviZ both open."""
+        return save_record(self.record, path)
+
     def _live(self, purpose: str) -> Solver:
         if self._solver is None:
             raise InputError(f"a saved comparison holds no model; for {purpose}, run compare again")
@@ -127,6 +134,11 @@ def compare(
         origin=origin_of(problem, arguments),
     )
     return Comparison(record, solver, problem)
+
+
+def load(path: str | PathLike[str]) -> Comparison:
+    """Read a saved comparison. It holds no model, so it can be shown but not solved further."""
+    return Comparison(load_record(path))
 
 
 def fit_mle(target: Target, *, progress: bool | None = None, **arguments: Unpack[Arguments]) -> Fit:

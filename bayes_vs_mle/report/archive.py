@@ -1,0 +1,117 @@
+"""One netCDF file for a comparison: ArviZ's groups as ArviZ expects them, and one for the rest."""
+
+import json
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.report.encoding import Decoder, Encoder
+from bayes_vs_mle.report.files import write_atomically
+from bayes_vs_mle.results.record import Record
+
+# Raise it when an older reader would misread a new file. A field with a default needs no raise.
+FORMAT_VERSION = 1
+_GROUP = "bayes_vs_mle"
+_UNSAFE = re.compile(r"[/\x00-\x1f]|^[.\s]|\s$")
+_MOST_COMPRESSED_BYTES = 20_000_000
+
+
+def save_record(record: Record, path: str | PathLike[str]) -> Path:
+    groups: dict[str, xr.Dataset] = {}
+
+    def keep_tree(tree: xr.DataTree) -> dict[str, Any]:
+        layout = {}
+        for name, node in tree.children.items():
+            groups[name], layout[name] = _storable(node.to_dataset())
+        return layout
+
+    def write(draft: Path) -> None:
+        encoder = Encoder(keep_tree)
+        parts = {"manifest": json.dumps(encoder(record)).encode(), "arrays": encoder.block}
+        groups[_GROUP] = xr.Dataset(
+            {name: (f"{name}_byte", np.frombuffer(part, np.uint8)) for name, part in parts.items()},
+            attrs={"format_version": FORMAT_VERSION, "written_by": version("bayes-vs-mle")},
+        )
+        # The checksum turns a damaged number into an error.
+        encoding = {
+            f"/{group}": {
+                name: {"fletcher32": True, "zlib": array.nbytes < _MOST_COMPRESSED_BYTES}
+                for name, array in data.variables.items()
+                if array.ndim and array.size and array.dtype.kind in "biuf"
+            }
+            for group, data in groups.items()
+        }
+        xr.DataTree.from_dict(groups).to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+
+    return write_atomically(path, write)
+
+
+def load_record(path: str | PathLike[str]) -> Record:
+    try:
+        file = Path(path).expanduser().open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    try:
+        with file, xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as tree:
+            return _read(tree, path)
+    except InputError:
+        raise
+    except Exception as error:  # HDF5 reports damage under many types.
+        raise InputError(f"{path} is damaged, or is not a saved comparison") from error
+
+
+def _read(tree: xr.DataTree, path: object) -> Record:
+    if _GROUP not in tree.children:
+        raise InputError(f"{path} is a netCDF file, but not a comparison saved by bayes-vs-mle")
+    own = tree[_GROUP]
+    if (found := int(own.attrs["format_version"])) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} was saved by a newer bayes-vs-mle, in format {found}; this one reads up to "
+            f"format {FORMAT_VERSION}, so upgrade it"
+        )
+
+    def fetch_tree(layout: Mapping[str, Any]) -> xr.DataTree:
+        groups = {name: _restored(tree[name].to_dataset(), *each) for name, each in layout.items()}
+        return xr.DataTree.from_dict(groups)
+
+    decoder = Decoder(own["arrays"].values.tobytes(), fetch_tree)
+    record = decoder(json.loads(own["manifest"].values.tobytes()))
+    if not isinstance(record, Record):
+        raise TypeError("the manifest holds no record")
+    return record
+
+
+def _storable(data: xr.Dataset) -> tuple[xr.Dataset, tuple[dict[str, Any], dict[Any, Any]]]:
+    """`data` with names and coordinates that netCDF can hold, and the originals of both."""
+    coords = {name: at.values for name, at in data.coords.items() if at.dtype.kind not in "iuf"}
+    texts = {
+        name: (data[name].dims, np.array([str(each).replace("\0", " ") for each in at], object))
+        for name, at in coords.items()
+    }
+    names = _safe_names([*data.variables, *data.dims])
+    stored = data.assign_coords(texts).rename({old: new for new, old in names.items()})
+    return stored, (names, coords)
+
+
+def _safe_names(names: Iterable[Hashable]) -> dict[str, Any]:
+    """The original of each replacement."""
+    taken, originals = dict.fromkeys(names), {}
+    for name in taken:
+        if (safe := _UNSAFE.sub("_", str(name))) != name:
+            while safe in taken or safe in originals:
+                safe += "_"
+            originals[safe] = name
+    return originals
+
+
+def _restored(data: xr.Dataset, names: Mapping[str, Any], coords: Mapping[Any, Any]) -> xr.Dataset:
+    data = data.load().drop_encoding().rename(names)
+    data.set_close(None)
+    return data.assign_coords({name: (data[name].dims, at) for name, at in coords.items()})

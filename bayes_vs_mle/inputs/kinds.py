@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
+from numbers import Integral, Real
 from reprlib import repr as brief
 from typing import Any, ClassVar
 
@@ -52,12 +52,16 @@ class Choice(Input):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Numeric(Input):
-    """Finite numbers within limits. `aliases` are other headers that a table may use."""
+    """Finite numbers within limits. `aliases` are other headers that a table may use.
+
+    With `integral`, whole numbers are passed on as integers, as a size or an index must be.
+    """
 
     least: float | None = None
     most: float | None = None
     positive: bool = False
     whole: bool = False
+    integral: bool = False
     aliases: tuple[str, ...] = ()
     # pm.Data wraps an array of larger integers round to 32 bits without a word.
     largest_whole: ClassVar[int] = 2**31 - 1
@@ -97,7 +101,10 @@ class Numeric(Input):
             return f" at {name}[{position}]" if array.size > 1 else ""
 
         self.check(name, array, place)
-        result = array.reshape(shape).astype(np.int64 if self.whole else float)
+        whole = self.whole or (
+            self.integral and not (array % 1).any() and abs(array).max() <= self.largest_whole
+        )
+        result = array.reshape(shape).astype(np.int64 if whole else float)
         result.flags.writeable = False
         return result
 
@@ -168,16 +175,26 @@ class Matrix(Numeric):
         return self._array(name, value, 2, "rows of numbers of equal length")
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Array(Numeric):
+    """Numbers with as many axes as the default has."""
+
+    def convert(self, name: str, value: Any) -> np.ndarray:
+        axes = np.ndim(self.default)
+        return self._array(name, value, axes, f"a {axes}-D array" if axes else "one number")
+
+
 def infer_kind(default: Any) -> Input:
     """The kind of an input that was declared only by a default in the build function."""
     if isinstance(default, pd.DataFrame):
         return Columns(default)
     if isinstance(default, Real) and not isinstance(default, bool):
-        return Number(default)
+        return Number(default, integral=isinstance(default, Integral))
     if isinstance(default, list | tuple | np.ndarray | pd.Series):
         array = _floats(default)
         if array is not None and array.ndim in (1, 2):
-            return Column(default) if array.ndim == 1 else Matrix(default)
+            kind = Column if array.ndim == 1 else Matrix
+            return kind(default, integral=np.asarray(default).dtype.kind in "iu")
     return Input(default)
 
 

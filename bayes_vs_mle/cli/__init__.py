@@ -1,0 +1,24 @@
+"""The command. Heavy modules are imported inside the subcommands, so that `--help` is quick."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from bayes_vs_mle.cli.commands import app
+from bayes_vs_mle.cli.messages import explain, show_warning, tell
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. Every failure is one line on standard error."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        try:
+            return app(arguments, prog_name="bayes-vs-mle", standalone_mode=False) or 0
+        except Exception as error:
+            if os.environ.get("BAYES_VS_MLE_TRACEBACK"):
+                raise
+            message, status = explain(error)
+            tell(f"error: {message}")
+            return status

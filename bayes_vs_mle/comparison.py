@@ -1,9 +1,10 @@
 """Solve one model three ways."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.report.archive import load_record, save_record
 from bayes_vs_mle.report.exports import Printable
+from bayes_vs_mle.report.files import check_destination
 from bayes_vs_mle.report.origin import origin_of
 from bayes_vs_mle.report.printout import Printout
 from bayes_vs_mle.report.progress import progress_bar
@@ -27,6 +29,11 @@ from bayes_vs_mle.results.lesson import Lesson, Texts
 from bayes_vs_mle.results.record import Record
 from bayes_vs_mle.solve.optimum import ProfileChoice
 from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayes_vs_mle.study import Study
 
 MOST_PLOTTED = 12
 
@@ -80,6 +87,57 @@ class Comparison(Printable):
     def hypothesis(self, claim: str) -> Hypothesis:
         """Weigh a claim such as "b < 0.1" by its posterior probability and three p-values."""
         return weigh(self._live("a hypothesis"), claim, self._problem and self._problem.simulator)
+
+    def plot(self, kind: str = "marginals", labels: str | Sequence[str] | None = None) -> "Figure":
+        """A Matplotlib figure, of the `labels` or of those that the page shows.
+
+        The kinds are "marginals", "data", "prior", "surface", "corner", "why", "forest",
+        "diagnostics" and "predictive".
+        """
+        from bayes_vs_mle.report.figures.kinds import comparison_figure
+
+        def contours(first: str, second: str) -> Contours | None:
+            if self._solver is not None:
+                return self.contours(first, second)
+            held = self.record.contours.value
+            return held if held and held.labels == (first, second) else None
+
+        return comparison_figure(self.record, kind, labels, self.curves, contours)
+
+    def plot_lesson(self) -> "dict[str, Figure]":
+        """The figures that carry a problem's lesson, by title."""
+        from bayes_vs_mle.report.figures.kinds import lesson_figures
+
+        return lesson_figures(self.record)
+
+    def plot_errors(self, tables: Mapping[str, pd.DataFrame]) -> "Figure":
+        """The errors in `bootstrap`'s tables, by name, beside the Hessian's and the posterior's."""
+        from bayes_vs_mle.report.figures.studies import errors_chart
+
+        if isinstance(tables, pd.DataFrame) or not tables:
+            raise InputError("give the tables by name, as in {'bootstrap': bootstrap(model)}")
+        return errors_chart(self.record, tables).figure()
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        study: "Study | None" = None,
+        *,
+        lesson: bool = True,
+        progress: bool | None = None,
+    ) -> Path:
+        """Write one self-contained HTML page, with the repeated experiment `study` if given.
+
+        `lesson=False` leaves out a problem's slider and lesson figures, which need many more fits.
+        """
+        from bayes_vs_mle.report.page import comparison_page, write_page
+
+        check_destination(path)
+        record = self.record if lesson else replace(self.record, lesson=Later(Lesson))
+        with progress_bar(progress, "Working out the lesson", 2) as update:
+            _ = record.lesson.value
+            update(1, "Drawing the page")
+            return write_page(path, comparison_page(record, study and study.replicates))
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Keep all that a report needs in one netCDF file, which `load` and ArviZ both open."""

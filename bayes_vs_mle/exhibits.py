@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import numpy as np
+
 from bayes_vs_mle.results.estimate import METHODS, Method
 
 
@@ -11,7 +13,8 @@ from bayes_vs_mle.results.estimate import METHODS, Method
 class Request:
     """`title` heads the figure, and `note` says what to see in it on the default inputs.
 
-    A request that `simulates` is costly and says little of one data set, so own data skip it.
+    A request that `simulates` is costly and says little of one data set, so it is left out once
+    an input has been replaced.
     """
 
     title: str
@@ -39,10 +42,19 @@ class ErrorAgainstSize(Repeats):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CoverageAgainstTruth(Repeats):
-    """How often each interval holds the truth, at each true value of `label`."""
+class ExactCoverage(Request):
+    """How often each interval holds `label` at each of `truths`, summed over all possible data.
 
-    values: Sequence[float]
+    `outcomes` lists the values that the input `name` can take, and `chance` gives the probability
+    of the current one. Both take inputs by name, and `chance` also takes `truths`.
+    """
+
+    label: str
+    name: str
+    truths: np.ndarray
+    outcomes: Callable[..., Sequence[float]]
+    chance: Callable[..., np.ndarray]
+    simulates: ClassVar[bool] = True
 
 
 @dataclass(frozen=True, kw_only=True)

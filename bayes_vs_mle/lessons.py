@@ -22,7 +22,7 @@ from bayes_vs_mle.results.lesson import Exhibit, Lesson, Trace, Traces
 from bayes_vs_mle.results.replicates import Series
 from bayes_vs_mle.results.sweep import Sweep
 from bayes_vs_mle.solve.solver import Solver
-from bayes_vs_mle.study import coverage_curve, error_curve, repeat
+from bayes_vs_mle.study import error_curve, repeat
 
 # Every position of a slider is a whole comparison, so large problems go without.
 MOST_ROWS = 5000
@@ -46,7 +46,7 @@ def work_out(problem: Problem, solver: Solver) -> Lesson:
     except InputError as error:
         omitted.append(f"The slider is left out: {error}.")
     for request in problem.exhibits:
-        if not (request.simulates and problem.has_own_data):
+        if not (request.simulates and problem.changed_inputs):
             try:
                 shown.append(teacher.show(request))
             except InputError as error:
@@ -100,10 +100,27 @@ class _Teacher:
         return self._exhibit(request, Series(**vars(series)))
 
     @show.register
-    def _coverage(self, request: exhibits.CoverageAgainstTruth) -> Exhibit:
-        arguments = self._study(request)
-        series = coverage_curve(self._problem, request.label, request.values, **arguments)
-        return self._exhibit(request, Series(**vars(series)))
+    def _coverage(self, request: exhibits.ExactCoverage) -> Exhibit:
+        self._check(request.label)
+        truths, level = request.truths, self._options.level
+        values = list(self._problem.apply(request.outcomes))
+        sweep = run_sweep(self._problem, request.name, values, self._options)
+        problems = [self._problem.with_inputs(**{request.name: value}) for value in values]
+        chances = np.array([problem.apply(request.chance, truths=truths) for problem in problems])
+        lines, lowest = [], []
+        for method, name in zip(METHODS, ("profile", "normal", "credible"), strict=True):
+            low, high = (_followed(sweep, method, request.label, end) for end in ("low", "high"))
+            hits = (low[:, None] <= truths) & (truths <= high[:, None])
+            covered = 100 * np.sum(chances * hits, axis=0)
+            lines.append(Trace(f"{name} interval", truths, covered, method, marked=False))
+            lowest.append(f"{covered.min():.0f}% for the {name} interval")
+        lines.append(Trace("promised", truths[[0, -1]], np.full(2, 100 * level), marked=False))
+        remark = (
+            f"Summed over all {len(values)} outcomes; a missing interval counts as a miss. Over "
+            f"this range, coverage falls as low as {listed(lowest)}."
+        )
+        content = Traces(f"true {request.label}", "coverage, %", tuple(lines))
+        return self._exhibit(request, content, remark)
 
     @show.register
     def _claim(self, request: exhibits.Claim) -> Exhibit:

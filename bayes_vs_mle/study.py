@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Literal, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import pandas as pd
 
@@ -23,6 +24,10 @@ from bayes_vs_mle.results.replicates import Replicates, Series
 from bayes_vs_mle.results.sweep import Sweep
 from bayes_vs_mle.solve.solver import Options, Target, read_target
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+type Labels = str | Sequence[str] | None
 type Truth = Mapping[str, Any] | Literal["fitted", "prior"] | None
 
 _MOST_JACKKNIFE_ROWS = 20_000
@@ -59,6 +64,38 @@ class Study(Printable):
         if self.replicates.design != "prior":
             raise InputError("calibration needs truths drawn from the prior: pass truth='prior'")
         return self.replicates.calibration()
+
+    def plot(self, kind: str = "ladder", labels: Labels = None) -> "Figure":
+        """A Matplotlib figure: "ladder", "distributions", "coverage" or "ranks"."""
+        from bayes_vs_mle.report.figures.kinds import study_figure
+
+        return study_figure(self.replicates, kind, labels)
+
+    def report(self, path: str | PathLike[str]) -> Path:
+        """Write one self-contained HTML page."""
+        from bayes_vs_mle.report.page import study_page, write_page
+
+        return write_page(path, study_page(self.replicates))
+
+
+class StudySeries(Series):
+    """What `coverage_curve` and `error_curve` return."""
+
+    def plot(self, labels: Labels = None) -> "Figure":
+        """Coverage against the truth, or error against size with rivals and Cramér-Rao's bound."""
+        from bayes_vs_mle.report.figures.kinds import series_figure
+
+        return series_figure(self, labels)
+
+
+class SweptAnswers(Sweep):
+    """What `sweep` returns."""
+
+    def plot(self, labels: Labels = None) -> "Figure":
+        """The answers' paths, with the choices of cross-validation and LOO if they were scored."""
+        from bayes_vs_mle.report.figures.kinds import sweep_figure
+
+        return sweep_figure(self, labels)
 
 
 def repeat(target: Target, *, truth: Truth = None, **arguments: Unpack[StudyArguments]) -> Study:
@@ -104,14 +141,14 @@ def coverage_curve(
     *,
     truth: Mapping[str, Any] | None = None,
     **arguments: Unpack[StudyArguments],
-) -> Series:
+) -> StudySeries:
     """Repeat the experiment at each true value of `label`."""
     density = read_target(target, _options(arguments))
     studies = [
         _run(target, "fixed", {**(truth or {}), label: value}, _part(arguments, index), density)
         for index, value in enumerate(values)
     ]
-    return Series(label, tuple(values), tuple(studies))
+    return StudySeries(label, tuple(values), tuple(studies))
 
 
 def error_curve(
@@ -120,7 +157,7 @@ def error_curve(
     *,
     truth: Mapping[str, Any] | None = None,
     **arguments: Unpack[StudyArguments],
-) -> Series:
+) -> StudySeries:
     """Repeat the experiment at each sample size, all at one truth.
 
     `target` is a `Problem` with a `size` input, or a function from the size to a model.
@@ -147,7 +184,7 @@ def error_curve(
             if v.role == "parameter" and fitted[v.name].shape == v.shape
         }
         studies.append(_run(each, "fixed", lasting, _part(arguments, index), density))
-    return Series("size", tuple(sizes), tuple(studies))
+    return StudySeries("size", tuple(sizes), tuple(studies))
 
 
 def sweep(
@@ -158,13 +195,14 @@ def sweep(
     score: bool = False,
     progress: bool | None = None,
     **arguments: Unpack[Arguments],
-) -> Sweep:
+) -> SweptAnswers:
     """Follow the three answers along a problem's input or a model's `pm.Data`.
 
     With `score`, each value is also judged by cross-validation of the MAP and by ArviZ's LOO.
     """
     with progress_bar(progress, f"Sweeping {name}", len(values)) as update:
-        return run_sweep(target, name, values, Options(**arguments), score=score, report=update)
+        found = run_sweep(target, name, values, Options(**arguments), score=score, report=update)
+    return SweptAnswers(**vars(found))
 
 
 def _options(arguments: Mapping[str, Any]) -> Options:

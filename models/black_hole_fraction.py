@@ -5,7 +5,7 @@ import pymc as pm
 from scipy import stats
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.exhibits import Claim, CoverageAgainstTruth
+from bayes_vs_mle.exhibits import Claim, ExactCoverage
 from bayes_vs_mle.inputs import Choice, Number
 from bayes_vs_mle.models._exact import (
     posterior,
@@ -81,13 +81,15 @@ PROBLEM = Problem(
             "The numbers differ because the questions do, and because two of them are approximations.",
             claim="b < 0.1",
         ),
-        CoverageAgainstTruth(
+        ExactCoverage(
             "No interval keeps its promise at every truth",
             "Ten trials have only eleven outcomes, so coverage jumps about. The normal "
-            "approximations fail badly towards the ends.",
+            "approximation fails badly towards the ends.",
             label="b",
-            values=np.linspace(0.02, 0.98, 17).round(2).tolist(),
-            repeats=1000,
+            name="k",
+            truths=np.linspace(0.03, 0.97, 471),
+            outcomes=lambda n: range(n + 1),
+            chance=lambda k, n, truths: stats.binom.pmf(k, n, truths),
         ),
     ],
     exercises=[

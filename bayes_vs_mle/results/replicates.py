@@ -1,7 +1,7 @@
 """The outcomes of a repeated experiment, and the statistics of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan, sqrt
 
 import numpy as np
@@ -34,6 +34,18 @@ class Replicates:
     @property
     def finished(self) -> int:
         return len(self.truths)
+
+    def only(self, label: str) -> "Replicates":
+        """The same study of one label."""
+        at = [self.labels.index(label)]
+        return replace(
+            self,
+            labels=(label,),
+            truths=self.truths[:, at],
+            estimates={name: array[:, at] for name, array in self.estimates.items()},
+            ranks=self.ranks[:, at],
+            information_bound=self.information_bound[at],
+        )
 
     def table(self, rivals: bool = False) -> pd.DataFrame:
         """Indexed by (method, label). Each `*_error` is the Monte Carlo error of its column.

@@ -37,6 +37,12 @@ class Sweep:
     rebuilds: int = 0
 
     @property
+    def labels(self) -> list[str]:
+        """The labels that every step has."""
+        tables = [step.estimates["map"] for step in self.steps]
+        return [label for label in tables[0] if all(label in table for table in tables)]
+
+    @property
     def chosen_by_cross_validation(self) -> float | str | None:
         """The value whose MAP predicts held-out folds best."""
         return self._best([step.cross_validation for step in self.steps])

@@ -68,8 +68,8 @@ def comparison_printout(record: Record, why: bool = False) -> Printout:
         facts |= {"sampler": sampling.sampler, "divergences": sampling.divergences}
     if why:
         facts["why"] = record.why.value
-        if reasons := _reasons(record.why.value):
-            sections.append(Section("Why the answers differ", items=reasons))
+        if sentences := reasons(record.why.value):
+            sections.append(Section("Why the answers differ", items=sentences))
     return Printout(sections, frame(record), facts)
 
 
@@ -170,14 +170,14 @@ def _summarised(record: Record, variable: Variable, shown: int) -> str:
     )
 
 
-def _reasons(why: Why) -> Sequence[Item]:
+def reasons(why: Why) -> Sequence[Item]:
+    """The widest gaps first; those that agree share one sentence."""
     agreed = [label for label, each in why.explanations.items() if each.causes == ("agree",)]
     if len(agreed) < 2:
         agreed = []
     apart = [each for label, each in why.explanations.items() if label not in agreed]
     left_out = len(apart) - _MOST_EXPLAINED
-    if left_out > 0:
-        apart.sort(key=lambda each: -np.nansum(np.abs([each.prior_step, each.shape_step])))
+    apart.sort(key=lambda each: -np.nansum(np.abs([each.prior_step, each.shape_step])))
     sentences = [each.sentence for each in apart[:_MOST_EXPLAINED]]
     if left_out > 0:
         sentences.append(f"Those are the widest gaps; {left_out:,} more are left out.")

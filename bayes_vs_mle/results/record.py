@@ -33,6 +33,9 @@ class Record:
     def fits(self) -> dict[Method, Fit]:
         return {"mle": self.mle, "map": self.map, "posterior": self.posterior}
 
+    def is_integer(self, label: str) -> bool:
+        return any(v.integer and label in v.labels for v in self.posterior.variables)
+
     @property
     def findings(self) -> tuple[Finding, ...]:
         return tuple(finding for fit in self.fits.values() for finding in fit.findings)

@@ -1,0 +1,77 @@
+"""Marks that several figures share: intervals that may be open, and smoothed draws."""
+
+from collections.abc import Iterable
+from math import isfinite, isnan
+
+import numpy as np
+from arviz_stats.base import array_stats
+from matplotlib.axes import Axes
+
+from bayes_vs_mle.report.figures.style import Key
+from bayes_vs_mle.results.estimate import Estimate
+
+type Span = tuple[float, float]
+
+
+def span_of(values: Iterable[float], margin: float = 0.06) -> Span:
+    """Limits that hold the finite values."""
+    finite = [value for value in values if isfinite(value)] or [0.0]
+    low, high = min(finite), max(finite)
+    extra = margin * (high - low) or abs(low) / 2 or 1.0
+    return low - extra, high + extra
+
+
+def span_of_estimates(estimates: Iterable[Estimate]) -> Span:
+    return span_of(mark for e in estimates for mark in (e.value, e.low, e.high))
+
+
+def bulk(values: np.ndarray) -> Span:
+    """Limits that hold all the values, unless a few far ones would hide the rest."""
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return span_of([])
+    first, third = np.quantile(finite, [0.15, 0.85])
+    near = abs(finite - (first + third) / 2) <= (3.5 * (third - first) or np.inf)
+    return span_of([finite[near].min(), finite[near].max()] if near.any() else finite)
+
+
+def interval(axes: Axes, y: float, estimate: Estimate, key: Key, weight: float = 1.8) -> None:
+    """A bar and a marker within the current x limits; an arrowhead where it runs beyond them.
+
+    The bar of an estimate that is itself out of view ends in an open arrowhead.
+    """
+    left, right = axes.get_xlim()
+    ends = np.clip([estimate.low, estimate.high], left, right)
+    axes.plot(ends, [y, y], color=key.colour, linewidth=weight, solid_capstyle="butt")
+    for edge, head, beyond, gone in (
+        (left, "<", estimate.low < left, estimate.value < left),
+        (right, ">", estimate.high > right, estimate.value > right),
+    ):
+        if beyond or gone:
+            face = "white" if gone else key.colour
+            axes.plot(edge, y, head, color=key.colour, mfc=face, markersize=6, clip_on=False)
+    if not isnan(estimate.value) and left <= estimate.value <= right:
+        axes.plot(estimate.value, y, **key.dots, zorder=3)
+
+
+def smoothed(draws: np.ndarray, window: Span) -> tuple[np.ndarray, np.ndarray]:
+    """ArviZ's density of the draws in and near `window`, with its peak at one.
+
+    It ends at the outermost draws, so it never spills over a bound.
+    """
+    reach = window[1] - window[0]
+    near = draws[(draws > window[0] - reach / 2) & (draws < window[1] + reach / 2)]
+    if near.size < 10 or np.ptp(near) == 0:
+        return np.zeros(0), np.zeros(0)
+    low, size = near.min(), np.ptp(near)
+    standard = (near - low) / size
+    # Two distant peaks need a narrow kernel; one peak looks ragged with it.
+    crowded = np.histogram(standard, 12)[0][3:-3].min() < near.size / 2000
+    grid, heights, _ = array_stats.kde(standard, bw="isj" if crowded else "scott", grid_len=256)
+    grid = low + size * np.linspace(0, 1, len(grid))
+    return np.r_[grid[0], grid, grid[-1]], np.r_[0, heights / heights.max(), 0]
+
+
+def beyond(values: np.ndarray, window: Span) -> float:
+    """The share of the values that lie outside `window`."""
+    return float(np.mean((values < window[0]) | (values > window[1]))) if values.size else 0.0

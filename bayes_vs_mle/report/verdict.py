@@ -1,0 +1,157 @@
+"""The few sentences that open a page, written from the numbers."""
+
+from collections.abc import Sequence
+from math import isfinite, isinf, isnan
+
+import numpy as np
+
+from bayes_vs_mle.report.wording import POINT_NAMES, percent, typeset, zeros
+from bayes_vs_mle.results.details import Cause, Explanation
+from bayes_vs_mle.results.digits import listed, number
+from bayes_vs_mle.results.record import Record
+from bayes_vs_mle.results.replicates import Replicates
+
+_SHAPES: dict[Cause, str] = {
+    "skew": "the posterior is skewed",
+    "boundary": "an edge cuts the posterior off",
+    "averaging": "it averages over the other parameters",
+    "peaks": "the posterior has several peaks",
+}
+_WARNINGS = {
+    "unmarked_potential": "The MLE is withheld until each Potential is marked as prior or likelihood.",
+    "no_likelihood": "With no likelihood there is no MLE or MAP; the posterior comes from simulation.",
+    "improper_posterior": "The posterior does not exist: its probability does not add up to one.",
+    "sampler_unreliable": "The sampler did not pass its checks, so the posterior is in doubt.",
+    "not_converged": "An optimiser did not converge, so its answer is in doubt.",
+    "multimodal": "There is more than one peak, and no single estimate describes them all.",
+}
+_CLOSE = 0.5  # posterior widths
+_INTERVAL_NAMES = {"mle": "confidence", "map": "MAP's", "posterior": "credible"}
+
+
+def _gap(each: Explanation) -> float:
+    """The range of the three answers. A missing MLE outranks any distance, and infinity that."""
+    if isnan(each.prior_step) and "prior" in each.causes:
+        return 1e9
+    return float(
+        np.ptp(np.nan_to_num([-each.prior_step, 0, each.shape_step], posinf=1e10, neginf=-1e10))
+    )
+
+
+def by_gap(record: Record) -> list[Explanation]:
+    """The explanations, the widest gap first; those that agree keep the model's order."""
+    explanations = record.why.value.explanations.values()
+    return sorted(explanations, key=lambda each: 0 if "agree" in each.causes else -_gap(each))
+
+
+def leading_labels(record: Record) -> list[str]:
+    """The labels that have curves, the most telling first: the problem's choice, then by gap."""
+    curves = record.curves.value
+    labels = [each.label for each in by_gap(record) if each.label in curves] or list(curves)
+    labels.sort(key=lambda label: not zeros(record.fits, [label]))
+    return sorted(labels, key=lambda label: label != record.texts.focus)
+
+
+def verdict(record: Record) -> list[str]:
+    """A headline, then the reasons for it."""
+    ranked, codes = by_gap(record), {finding.code for finding in record.findings}
+    labels = [each.label for each in ranked]
+    endless = [label for label in labels if isinf(record.mle[label].value)]
+    undecided = [
+        e.label for e in ranked if "prior" in e.causes and isnan(record.mle[e.label].value)
+    ]
+    pulled = [e for e in ranked if "prior" in e.causes and isfinite(e.prior_step)]
+    shaped = [e for e in ranked if _SHAPES.keys() & set(e.causes)]
+    sentences = [_headline(record, ranked)]
+    sentences += [text for code, text in _WARNINGS.items() if code in codes]
+    if endless:
+        sentences.append(f"The MLE of {listed(endless, 3)} is infinite.")
+    if undecided:
+        sentences.append(f"The data alone do not settle {listed(undecided, 3)}; the prior does.")
+    if pulled:
+        most = max(pulled, key=lambda each: abs(each.prior_step))
+        sentences.append(
+            f"The prior pulls the MAP away from the MLE {_extent(pulled, most, most.prior_step)}."
+        )
+    sentences.append(
+        zeros(record.fits, [label for label in record.map.estimates if label in labels])
+    )
+    if shaped:
+        most = max(shaped, key=lambda each: abs(each.shape_step))
+        reason = next(_SHAPES[cause] for cause in most.causes if cause in _SHAPES)
+        extent = _extent(shaped, most, most.shape_step)
+        sentences.append(f"The posterior median differs from the MAP {extent}, because {reason}.")
+    if all("agree" in each.causes for each in ranked):
+        sentences.append(
+            "Neither the prior nor the posterior's shape moves an estimate by more than a tenth of "
+            "its uncertainty, or than sampling noise could."
+        )
+    return [sentence for sentence in sentences if sentence]
+
+
+def _headline(record: Record, ranked: Sequence[Explanation]) -> str:
+    answering = [
+        POINT_NAMES[method].removesuffix(" median")
+        for method, fit in record.fits.items()
+        if any(isfinite(fit[each.label].value) for each in ranked)
+    ]
+    if not answering:
+        return "None of the three methods gives an estimate."
+    if len(answering) < 3:
+        verb = "gives" if len(answering) == 1 else "give"
+        return f"Only {listed(f'the {name}' for name in answering)} {verb} an estimate."
+    if all("agree" in each.causes for each in ranked):
+        return "The three methods agree."
+    if max(map(_gap, ranked)) < _CLOSE and not any("missing" in each.causes for each in ranked):
+        return "The three methods differ, but by less than half their uncertainty."
+    return "The three methods disagree."
+
+
+def _extent(affected: Sequence[Explanation], most: Explanation, step: float) -> str:
+    size = f"{abs(step):,.{2 if abs(step) < 1 else 1}f} posterior widths"
+    if len(affected) == 1:
+        return f"by {size} for {most.label}"
+    return f"for {len(affected):,} quantities, most of all for {most.label} ({size})"
+
+
+def accuracy(study: Replicates, label: str) -> str:
+    """Each estimator's typical error, and how often it fell short."""
+    own = study.only(label)
+    table, truths, parts = own.table(rivals=True), own.truths[:, 0], []
+    for (name, _), row in table.iterrows():
+        low = np.mean(own.estimates[name][:, 0, 0] < truths)
+        parts.append(
+            f"{number(float(f'{row.median_miss:.3g}'))} for the {POINT_NAMES.get(name, name)} "
+            f"(too low in {percent(low)})"
+        )
+    truth = f" at a truth of {typeset(number(truths[0]))}" if np.ptp(truths) == 0 else ""
+    return f"The median error of {label}{truth} is {listed(parts)}."
+
+
+def study_verdict(study: Replicates) -> list[str]:
+    """Which intervals kept their promise, allowing three Monte Carlo errors."""
+    table, level = study.table(), study.level
+    noise = 3 * np.sqrt(level * (1 - level) / study.finished)
+    sentences, kept = [], []
+    for method, rows in table.groupby("method", sort=False):
+        name, worst = _INTERVAL_NAMES[method], rows["coverage"].idxmin()
+        if (least := rows["coverage"].min()) < level - noise:
+            sentences.append(
+                f"The {name} interval held the true {worst[1]} in only {percent(least)}."
+            )
+        else:
+            kept.append(name)
+        if failed := int(rows["failed"].max()):
+            sentences.append(f"{failed:,} gave no finite {POINT_NAMES[method]}.")
+    if kept:
+        sentences.append(
+            f"The {listed(kept)} intervals held the truth at least {percent(level)} of the time, "
+            "within Monte Carlo error."
+        )
+    if study.design == "prior" and np.isfinite(study.ranks).any():
+        tests = study.calibration()
+        failing = list(tests.index[~tests["passed"]])
+        outcome = f"fails for {listed(failing)}" if failing else "passes"
+        sentences.append(f"Simulation-based calibration {outcome}.")
+    truth = "each with a truth drawn from the prior" if study.design == "prior" else "at one truth"
+    return [f"{study.finished:,} simulated experiments, {truth}.", *sentences]

@@ -3,33 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Option, Typer
 
-import bayes_vs_mle
 from bayes_vs_mle.cli.options import Machines, Output, Solving, Source, repeatable, with_groups
 from bayes_vs_mle.models import describe_problems
 
 app = Typer(
+    help="Solve one PyMC model by maximum likelihood, MAP and sampling, and see why they differ.",
+    epilog="bayes-vs-mle --version prints the version.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"bayes-vs-mle {bayes_vs_mle.__version__}")
-        raise Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Solve one PyMC model by maximum likelihood, MAP and sampling, and see why they differ."""
 
 
 @app.command("list")

@@ -131,7 +131,7 @@ def hypothesis_printout(hypothesis: Hypothesis) -> Printout:
     """Each probability beside the question that it answers."""
     items = []
     for answer in hypothesis.answers:
-        value = _plus_minus(answer.value, answer.error).rstrip(".")
+        value = _plus_minus(answer.value, answer.error)
         items.append(Item(f"{value}. {answer.question}", answer.name))
     table = pd.DataFrame(map(asdict, hypothesis.answers)).set_index("name")
     section = Section(f"Claim: {hypothesis.claim}", items=items)
@@ -143,9 +143,9 @@ def _setting(sweep: Sweep, value: float | str) -> str:
 
 
 def _plus_minus(value: float, error: float) -> str:
+    if not error > 1e-4 * abs(value):
+        return number(value, abs(value) / 10)
     # A Monte Carlo error is itself rough: one digit of it will do, or two when it is below 3.
-    if not error > 0 or isnan(value):
-        return number(value)
     return f"{number(value, 3.3 * error)} ± {number(error, 3.3 * error)}"
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress, count
 
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.tables.files import PREVIEW_ROWS, Row, Sheet
@@ -34,8 +35,8 @@ def is_empty(row: Row) -> bool:
 
 def find_layout(sheet: Sheet, wanted: Collection[str]) -> Layout:
     """Locate the table in `sheet`; `wanted` holds the keys of the headers being looked for."""
-    numbers = [number for number, row in enumerate(sheet.rows, 1) if not is_empty(row)]
-    rows = [sheet.rows[number - 1] for number in numbers]
+    used = [not is_empty(row) for row in sheet.rows]
+    numbers, rows = list(compress(count(1), used)), list(compress(sheet.rows, used))
     top = rows[:PREVIEW_ROWS]
     position = _header_position(top, numbers, wanted)
     if position is None:

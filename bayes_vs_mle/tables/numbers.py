@@ -38,6 +38,14 @@ def evident_mark(cells: Iterable[Any]) -> str | None:
     return proven[0] if len(proven) == 1 else None
 
 
+def run_together(cells: Sequence[Any]) -> str:
+    """The cells as one string, in which a character is found far faster than cell by cell."""
+    try:
+        return "".join(cells)
+    except TypeError:  # A workbook's cells need not be text.
+        return "".join(map(str, cells))
+
+
 def to_numbers(
     cells: Sequence[Any], place: Callable[[int], str], marks: Sequence[str], likely: str | None
 ) -> np.ndarray:
@@ -69,7 +77,7 @@ def _plain_numbers(
     cells: Sequence[Any], marks: Sequence[str], likely: str | None
 ) -> np.ndarray | None:
     """The common case, several times faster: no grouping of digits, and no doubt about the mark."""
-    text = "".join(map(str, cells))
+    text = run_together(cells)
     mark, other = (",", ".") if "," in text else (".", ",")
     if other in text or "_" in text:
         return None
@@ -79,8 +87,9 @@ def _plain_numbers(
     ):
         return None
     try:
-        values = np.array([float(str(cell).replace(",", ".")) for cell in cells])
-    except ValueError:
+        pointed = cells if mark == "." else (str(cell).replace(",", ".") for cell in cells)
+        values = np.fromiter(map(float, pointed), float, len(cells))
+    except (TypeError, ValueError):
         return None
     return values if np.isfinite(values).all() else None
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import pandas as pd
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.tables.files import PREVIEW_ROWS, Sheet, check_length, read_sheets
 from bayes_vs_mle.tables.layout import find_layout, header_key, is_empty
-from bayes_vs_mle.tables.numbers import MARKS, evident_mark, is_number, to_numbers
+from bayes_vs_mle.tables.numbers import MARKS, evident_mark, is_number, run_together, to_numbers
 
 type TableLike = pd.DataFrame | str | PathLike[str]
 
@@ -52,7 +53,7 @@ class Table:
             return cells
         likely = self.mark_elsewhere
         # Semicolons are the sign of a locale in which 1.234 may be a thousand and more.
-        if likely is None and self.separator != ";" and "," not in "".join(map(str, cells)):
+        if likely is None and self.separator != ";" and "," not in run_together(cells):
             likely = "."
         values = to_numbers(cells, partial(self.place, column), self.marks, likely)
         if self._ends_in_total(values):
@@ -93,7 +94,7 @@ def read_table(
     return Table(
         sheet.name,
         layout.header or [str(number + 1) for number in range(width)],
-        [[row[index] for row in layout.rows] for index in range(width)],
+        [list(map(itemgetter(index), layout.rows)) for index in range(width)],
         layout.row_numbers,
         marks,
         evident_mark(chain.from_iterable(layout.rows[:PREVIEW_ROWS])),

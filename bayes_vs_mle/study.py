@@ -18,7 +18,7 @@ from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.report.exports import Printable
 from bayes_vs_mle.report.printout import Printout
 from bayes_vs_mle.report.progress import progress_bar
-from bayes_vs_mle.report.study_tables import study_printout
+from bayes_vs_mle.report.study_tables import series_printout, study_printout, sweep_printout
 from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.replicates import Replicates, Series
 from bayes_vs_mle.results.sweep import Sweep
@@ -78,8 +78,11 @@ class Study(Printable):
         return write_page(path, study_page(self.replicates))
 
 
-class StudySeries(Series):
+class StudySeries(Printable, Series):
     """What `coverage_curve` and `error_curve` return."""
+
+    def printout(self) -> Printout:
+        return series_printout(self)
 
     def plot(self, labels: Labels = None) -> "Figure":
         """Coverage against the truth, or error against size with rivals and Cramér-Rao's bound."""
@@ -88,8 +91,11 @@ class StudySeries(Series):
         return series_figure(self, labels)
 
 
-class SweptAnswers(Sweep):
+class SweptAnswers(Printable, Sweep):
     """What `sweep` returns."""
+
+    def printout(self) -> Printout:
+        return sweep_printout(self)
 
     def plot(self, labels: Labels = None) -> "Figure":
         """The answers' paths, with the choices of cross-validation and LOO if they were scored."""

@@ -6,16 +6,16 @@ import warnings
 from collections.abc import Sequence
 
 import bayes_vs_mle
-from bayes_vs_mle.cli.commands import app
+from bayes_vs_mle.cli.commands import app, list_
 from bayes_vs_mle.cli.messages import explain, show_warning, tell
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Every failure is one line on standard error."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    # As an option it would make `list` load Typer's validation, which doubles its time.
-    if arguments == ["--version"]:
-        print(f"bayes-vs-mle {bayes_vs_mle.__version__}")
+    # These need no parsing, and loading Typer's validation would double their time.
+    if quick := {("list",): list_, ("--version",): _print_version}.get(tuple(arguments)):
+        quick()
         return 0
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
@@ -27,3 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             message, status = explain(error)
             tell(f"error: {message}")
             return status
+
+
+def _print_version() -> None:
+    print(f"bayes-vs-mle {bayes_vs_mle.__version__}")

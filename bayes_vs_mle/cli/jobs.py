@@ -11,7 +11,7 @@ from bayes_vs_mle.cli.description import description
 from bayes_vs_mle.cli.messages import tell
 from bayes_vs_mle.cli.options import Machines, Output, Solving, Source
 from bayes_vs_mle.cli.output import check_paths, print_result, print_sections, quiet_stdout
-from bayes_vs_mle.cli.pages import annotated, command_line
+from bayes_vs_mle.cli.pages import annotated, command_line, series_exhibits
 from bayes_vs_mle.cli.replicates import Plan, resumable
 from bayes_vs_mle.cli.targets import load_target, model_file
 from bayes_vs_mle.comparison import Comparison, compare, load
@@ -21,8 +21,6 @@ from bayes_vs_mle.report import study_tables
 from bayes_vs_mle.report.side_by_side import comparison_printout
 from bayes_vs_mle.results.lesson import Exhibit
 from bayes_vs_mle.solve.solver import Target
-
-_MOST_FIGURES = 3
 
 
 @dataclass(frozen=True)
@@ -80,18 +78,12 @@ def repeat(
     target = _checked_target(source, report=output.report, checkpoint=machines.checkpoint)
     with quiet_stdout(), resumable(machines) as where:
         result = plan.carry_out(target, **arguments, **where)
+    print_result(output.format, result.printout())
     if isinstance(result, study.Study):
-        print_result(output.format, result.printout())
         if output.report:
-            result.report(output.report)
-            tell(f"Wrote {output.report}")
+            tell(f"Wrote {result.report(output.report)}")
         return
-    print_result(output.format, study_tables.series_printout(result))
-    if plan.along:
-        title, labels = "Coverage against the true value", [result.axis]
-    else:
-        title, labels = "Error against sample size", list(result.studies[0].labels)
-    exhibits = [Exhibit(f"{title}: {at}", "", at, result) for at in labels[:_MOST_FIGURES]]
+    exhibits = series_exhibits(result)
     command = command_line("repeat", source, solving, **vars(plan))
     _write_beside_comparison(target, solving, output, command, exhibits)
 
@@ -104,7 +96,7 @@ def sweep(source: Source, solving: Solving, output: Output, along: str | None, s
         raise InputError("say which input to vary, with --along INPUT=V1,V2")
     with quiet_stdout():
         result = study.sweep(target, *axis, score=score, **arguments)
-    print_result(output.format, study_tables.sweep_printout(result))
+    print_result(output.format, result.printout())
     label = next(iter(result.steps[0].estimates["map"]))
     exhibit = Exhibit(f"The answers along {result.name}", "", label, result)
     command = command_line("sweep", source, solving, along=along, score=score or None)

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+import numpy as np
+
 from bayes_vs_mle.cli.options import Solving, Source
 from bayes_vs_mle.cli.targets import model_file
 from bayes_vs_mle.comparison import Comparison
+from bayes_vs_mle.results.estimate import METHODS
 from bayes_vs_mle.results.fit import Later
-from bayes_vs_mle.results.lesson import Exhibit
+from bayes_vs_mle.results.lesson import Exhibit, Trace, Traces
+from bayes_vs_mle.results.replicates import Series
+
+_MOST_FIGURES = 3
 
 
 def command_line(subcommand: str, source: Source, solving: Solving, **own: object) -> str:
@@ -24,6 +30,23 @@ def command_line(subcommand: str, source: Source, solving: Solving, **own: objec
                 text = each.name if isinstance(each, PurePath) else str(each)
                 words += [f"--{name}"] if each is True else [f"--{name}", text]
     return shlex.join(words)
+
+
+def series_exhibits(series: Series) -> list[Exhibit]:
+    """Error against the sample size, or coverage against the true value."""
+    labels = series.studies[0].labels
+    shown = [series.axis] if series.axis in labels else labels[:_MOST_FIGURES]
+    if series.axis == "size":
+        return [Exhibit(f"Error of {at} against sample size", "", at, series) for at in shown]
+    table, truths, exhibits = series.table().sort_index(), np.sort(series.values), []
+    for label in shown:
+        rows = {method: table.xs((method, label), level=["method", "label"]) for method in METHODS}
+        lines = [Trace("", truths, rows[m]["coverage"].to_numpy(), m) for m in METHODS]
+        lines.append(Trace("MLE, Wald", truths, rows["mle"]["wald_coverage"].to_numpy()))
+        lines.append(Trace("nominal", truths, 0 * truths + series.studies[0].level, marked=False))
+        traces = Traces(f"true {series.axis}", "coverage", tuple(lines))
+        exhibits.append(Exhibit(f"Coverage of {label} against the true value", "", label, traces))
+    return exhibits
 
 
 def annotated(comparison: Comparison, command: str, exhibits: Sequence[Exhibit]) -> Comparison:

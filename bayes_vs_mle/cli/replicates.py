@@ -18,7 +18,6 @@ from bayes_vs_mle.cli.messages import tell
 from bayes_vs_mle.cli.options import Machines
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.problem import Problem
-from bayes_vs_mle.results.replicates import Series
 from bayes_vs_mle.solve.solver import Target
 
 
@@ -31,7 +30,7 @@ class Plan:
     sizes: str | None
     along: str | None
 
-    def carry_out(self, target: Target, **arguments: Any) -> study.Study | Series:
+    def carry_out(self, target: Target, **arguments: Any) -> study.Study | study.StudySeries:
         truth = self._truth()
         if self.sizes is None and self.along is None:
             return study.repeat(target, truth=truth, repeats=self.repeats, **arguments)

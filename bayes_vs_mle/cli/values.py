@@ -49,7 +49,10 @@ def values(option: str, text: str) -> list[Any]:
     found = value(option, text)
     if found == []:
         raise InputError(f"{option} needs at least one value")
-    return found if isinstance(found, list) else [found]
+    found = found if isinstance(found, list) else [found]
+    if len(set(map(repr, found))) < len(found):
+        raise InputError(f"{option} lists a value twice")
+    return found
 
 
 def axis(option: str, text: str) -> tuple[str, list[Any]]:

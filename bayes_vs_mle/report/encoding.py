@@ -46,14 +46,15 @@ class Encoder:
         self.block, self._keep_tree = bytearray(), keep_tree
 
     def __call__(self, value: Any) -> Any:
-        kind = type(value)
-        if kind in _SCALARS:
+        if type(value) in _SCALARS:
             return value
         if isinstance(value, np.float64 | np.str_):
             return value.item()
-        if result_types().get(kind.__name__) is kind:
-            content = {field.name: self(getattr(value, field.name)) for field in fields(value)}
-            return ["result", kind.__name__, content]
+        # A subclass that only adds methods is kept as its base.
+        for kind in type(value).__mro__:
+            if result_types().get(kind.__name__) is kind:
+                content = {field.name: self(getattr(value, field.name)) for field in fields(kind)}
+                return ["result", kind.__name__, content]
         match value:
             case Later():
                 return ["later", self(value.value)]
@@ -77,6 +78,8 @@ class Encoder:
         for name, (time, _) in _TIMES.items():
             if isinstance(value, time):
                 return ["time", name, value.isoformat()]  # type: ignore[attr-defined]
+        if is_dataclass(value) and type(value).__module__.startswith("bayes_vs_mle."):
+            raise TypeError(f"{type(value).__name__} must be in the results package to be saved")
         # A coordinate may be any object. Its text is all that a label shows of it.
         return str(value)
 

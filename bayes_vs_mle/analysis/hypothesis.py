@@ -13,13 +13,12 @@ from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
 from bayes_vs_mle.analysis.experiment import Simulator, digest, simulator_for
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Answer, Hypothesis
-from bayes_vs_mle.solve.ascent import Plan
 from bayes_vs_mle.solve.drawing import MOST_DRAWS, Goal
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.optimum import profilable
-from bayes_vs_mle.solve.peak import ascend
 from bayes_vs_mle.solve.profile import Profile
+from bayes_vs_mle.solve.search import nearest_top
 from bayes_vs_mle.solve.solver import Solver
 from bayes_vs_mle.solve.surface import Vector
 
@@ -203,7 +202,7 @@ class _Repeater:
         key = digest(data)
         if key not in self._known:
             landscape = Landscape(self._solver.density.with_data(data), "mle")
-            peak = ascend(landscape.surface, self._null, Plan(1e-8), self._mode.peak.basis)
+            peak = nearest_top(landscape.surface, self._null, self._mode.peak.basis, 1e-8)
             scale = self._mode.profile(self._index).scale
             profile = Profile(landscape, peak, self._index, scale, strict=False, also=self._null)
             drop = profile.at(self._claim.value).drop

@@ -5,7 +5,7 @@ from math import nan
 import numpy as np
 
 from bayes_vs_mle.analysis.experiment import Bench
-from bayes_vs_mle.solve.curvature import axis_basis, bending
+from bayes_vs_mle.solve.curvature import axis_basis, bending, symmetric
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.latent import IntractableError
 from bayes_vs_mle.solve.spread import sensitivities
@@ -51,7 +51,7 @@ def information_bound(bench: Bench) -> Vector:
             information += np.outer(score, score) / count
         else:
             information += bending(other, truth, basis, np.full(surface.size, 1e-3))[0] / count
-    bends, axes = np.linalg.eigh(np.nan_to_num(information))
+    bends, axes = np.linalg.eigh(symmetric(np.nan_to_num(information)))
     if bends[0] <= 1e-8 * bends[-1]:
         return missing
     rises = sensitivities(first, density.main, truth, basis @ (axes / np.sqrt(bends)))

@@ -255,13 +255,13 @@ class Density:
         if sizes not in costs:
             with np.errstate(all="ignore"):
                 entries = program.entries_touched(self.data, self.start)
-            costs[sizes] = Cost(len(program.steps), entries)
+            costs[sizes] = Cost(program.overhead, entries)
         return costs[sizes]
 
     def compiles(self, calls: float) -> bool:
         """Whether this many gradients repay compiling."""
         cost = self.cost
-        return calls * (cost.seconds - cost.seconds_compiled) > 4 + 0.08 * cost.operations
+        return calls * (cost.seconds - cost.seconds_compiled) > 3 + 0.08 * cost.operations
 
     def has_walls_or_jumps(self) -> bool:
         edges = self.edges("posterior")
@@ -278,7 +278,7 @@ class Cost:
 
     @property
     def seconds(self) -> float:
-        return 5e-6 + 0.6e-6 * self.operations + 1.2e-9 * self.entries
+        return 5e-6 + 1.1e-6 * self.operations + 1.2e-9 * self.entries
 
     @property
     def seconds_compiled(self) -> float:

@@ -82,6 +82,11 @@ class Program:
         )
         return Program([], prepared + roots), function.vm.jit_fn
 
+    @property
+    def overhead(self) -> int:
+        """The interpreter's work in one call, in operations on short arrays."""
+        return sum(map(_overhead, self.steps)) // 10
+
     def entries_touched(self, data: Data, *inputs: Any) -> int:
         """Roughly the arithmetic in one call: for each step, the size of its largest array."""
         arrays = {
@@ -95,6 +100,17 @@ class Program:
             max(map(sizes.__getitem__, group), default=1) * _effort(node.op)
             for node, group in arrays.items()
         )
+
+
+def _overhead(node: Any) -> int:
+    """In tenths of an operation on a short array."""
+    if isinstance(node.op, OpFromGraph):
+        return sum(map(_overhead, toposort(node.op.inner_outputs)))
+    if all(map(is_thin, (*node.inputs, *node.outputs))):
+        return 2
+    if isinstance(node.op, Blockwise) or "linalg" in type(node.op).__module__:
+        return 80
+    return 10 if isinstance(node.op, Elemwise) else 18
 
 
 def _effort(op: Any) -> int:

@@ -50,7 +50,7 @@ class Symbolic:
         with np.errstate(all="ignore"):
             shapes = map(np.shape, self._forward.bind(self.data)(*self.initial.values()))
         self.pieces = {
-            rv: pt.tensor(f"{rv.name}_coordinates", dtype="float64", shape=shape)
+            rv: pt.tensor(dtype="float64", shape=shape)
             for rv, shape in zip(model.free_RVs, shapes, strict=True)
         }
         ends = np.cumsum([0, *(np.prod(p.type.shape, dtype=int) for p in self.pieces.values())])

@@ -6,7 +6,7 @@ from math import isfinite, sqrt
 
 import numpy as np
 
-from bayes_vs_mle.solve.curvature import bending, difference_step
+from bayes_vs_mle.solve.curvature import bending, difference_step, symmetric
 from bayes_vs_mle.solve.surface import Matrix, Surface, Vector
 
 _MOST_DIFFERENCED = 300
@@ -60,7 +60,7 @@ def climb(surface: Surface, point: Vector, basis: Matrix, plan: Plan, leash: Vec
     for _ in range(plan.steps + 3 * size):
         if age >= period and size <= _MOST_DIFFERENCED:
             steps = difference_step(point, basis, slope)
-            bends, axes = np.linalg.eigh(bending(surface, point, basis, steps, slope)[0])
+            bends, axes = np.linalg.eigh(symmetric(bending(surface, point, basis, steps, slope)[0]))
             turn = axes / np.sqrt(np.maximum(abs(bends), max(1e-3, 1e-9 * abs(bends).max())))
             basis, slope, age = basis @ turn, slope @ turn, 0
         gain = float(slope.dot(slope))

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.solve.ascent import Plan
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.peak import ascend
 from bayes_vs_mle.solve.profile import Profile
+from bayes_vs_mle.solve.search import nearest_top
 from bayes_vs_mle.solve.starts import is_possible
 from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
 
@@ -55,12 +54,12 @@ def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> C
         other = Landscape(landscape.density.with_data(data), "mle")
         if not is_possible(other.surface, truth):
             continue
-        peak = ascend(other.surface, truth, Plan(tolerance=1e-5), mode.peak.basis)
+        peak = nearest_top(other.surface, truth, mode.peak.basis, 1e-5)
         for index in indices:
             scale = mode.profile(index).scale
             profile = Profile(other, peak, index, scale, strict=False, also=truth)
             drops[index].append(profile.at(levels[index]).drop)
-    walls = int(mode.peak.contact.walls.sum()) if mode.peak.contact else 1
+    walls = max(int(mode.peak.contact.walls.sum()) if mode.peak.contact else 0, 1)
     finite = {
         index: np.array([d for d in found if np.isfinite(d)]) for index, found in drops.items()
     }

@@ -25,6 +25,7 @@ class Curvature:
     noise: float  # the rounding error in `slope`
     uphill: Vector | None = None  # a direction of positive curvature
     settled: bool = True
+    bent: bool = False  # higher derivatives forced shorter steps
 
 
 def axis_scale(surface: Surface, point: Vector, height: float, index: int) -> float:
@@ -71,7 +72,7 @@ def difference_step(point: Vector, basis: Matrix, slope: Vector) -> Vector:
 def bending(
     surface: Surface, point: Vector, basis: Matrix, steps: Vector, slope: Vector | None = None
 ) -> tuple[Matrix, Vector]:
-    """Minus the Hessian in `basis`, and the steps that stayed where the surface is defined.
+    """Minus the Hessian in `basis`, not yet symmetric, and the steps that stayed where the surface is defined.
 
     The differences are one-sided if the slope at the point is given, else central.
     """
@@ -86,34 +87,52 @@ def bending(
                 rows[index] = row
                 break
             used[index] /= -10
-    return (rows + rows.T) / 2, abs(used)
+    return rows, abs(used)
 
 
-def jitters(point: Vector, basis: Matrix) -> list[Vector]:
+def symmetric(matrix: Matrix) -> Matrix:
+    return (matrix + matrix.T) / 2
+
+
+def jitters(point: Vector, moving: Vector) -> list[Vector]:
     """Points that differ from `point` by rounding alone."""
     signs = np.where(np.arange(len(point)) % 2, -1.0, 1.0)
-    ulps = 2 * _EPSILON * point * basis.any(axis=1)
+    ulps = 2 * _EPSILON * point * moving
     return [point + ulps * signs, point - ulps, point - 2 * ulps * signs]
+
+
+def roughness(surface: Surface, point: Vector) -> float:
+    """The rounding error in the surface's height near `point`."""
+    level = surface.value(point)
+    others = jitters(point, ~surface.integer & ~surface.on_bound(point))
+    return max(filter(isfinite, (abs(surface.value(at) - level) for at in others)), default=0.0)
 
 
 def measure(surface: Surface, point: Vector, basis: Matrix) -> Curvature:
     """The curvature at `point`, within the span of `basis`, which need only be a rough guess."""
     flat = basis[:, :0]
     units = None
-    slope, noise = np.zeros(0), 0.0
-    for _ in range(9):
+    slope, noise, shortening = np.zeros(0), 0.0, 1.0
+    for _ in range(12):
         if not basis.shape[1]:
             return Curvature(basis, flat, np.zeros(0), 0.0)
         slope = surface.slope(point, basis)[1]
-        nearby = [surface.slope(other, basis)[1] - slope for other in jitters(point, basis)[:2]]
+        nearby = [surface.slope(other, basis)[1] - slope for other in jitters(point, basis.any(axis=1))[:2]]
         noise = float(np.nan_to_num(np.linalg.norm(nearby, axis=1), nan=0, posinf=1e9).max())
-        steps = np.full(len(slope), min(max(2 * noise ** (1 / 3), 1e-4), 0.5))
+        shortest = max(3e3 * noise, 1e-7)
+        step = min(max(max(2 * noise ** (1 / 3), 1e-4) * shortening, shortest), 0.5)
+        steps = np.full(len(slope), step)
         matrix, used = bending(surface, point, basis, steps)
-        bends, axes = np.linalg.eigh(matrix)
+        bends, axes = np.linalg.eigh(symmetric(matrix))
         turn = axes / np.sqrt(np.maximum(abs(bends), 1e-6))
         basis, slope = basis @ turn, slope @ turn
         if abs(bends).min() > 0.1 and abs(bends).max() < 10:
-            return Curvature(basis, flat, slope, noise, basis[:, 0] if bends[0] < 0 else None)
+            # In a sharply curved valley higher derivatives leak in, and they break the symmetry.
+            if abs(matrix - matrix.T).max() > 2e-5 + 10 * noise / step and step > 2 * shortest:
+                shortening /= 10
+                continue
+            uphill = basis[:, 0] if bends[0] < 0 else None
+            return Curvature(basis, flat, slope, noise, uphill, bent=shortening < 1)
         if abs(bends).min() < 1e-3:
             moving = basis.any(axis=1)
             if units is None:

@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from bayes_vs_mle.solve.ascent import Ascent, Plan, is_fading
-from bayes_vs_mle.solve.curvature import difference_step
+from bayes_vs_mle.solve.curvature import difference_step, symmetric
 from bayes_vs_mle.solve.quadratic import Rows, maximise
 from bayes_vs_mle.solve.surface import Edges, Matrix, Surface, Vector
 
@@ -117,7 +117,7 @@ def _linearised(
                 jacobian[index] = (np.concatenate([kinks, walls]) - offsets) / step
                 break
             step /= -10
-    return slope, offsets, weights, (bend + bend.T) / 2, np.nan_to_num(jacobian.T, copy=False)
+    return slope, offsets, weights, symmetric(bend), np.nan_to_num(jacobian.T, copy=False)
 
 
 def _metric(

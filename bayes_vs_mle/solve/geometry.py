@@ -44,7 +44,7 @@ class Frame:
 class Space:
     """The log posterior over free coordinates, which cover the whole space."""
 
-    def __init__(self, density: Density, shear: Shear | None = None) -> None:
+    def __init__(self, density: Density, shear: Shear | None = None, stepped: bool = False) -> None:
         self.density = density
         self.shear = shear or Shear(density.lower, density.upper)
         self.integer = density.blueprint.integer
@@ -53,7 +53,7 @@ class Space:
             np.where(self.integer, -inf, self.shear.lower),
             np.where(self.integer, inf, self.shear.upper),
         )
-        self.smooth = not self.integer.any()
+        self.smooth = not (stepped or self.integer.any())
 
     def points(self, free: Matrix) -> Matrix:
         points = self.shear.point(self.warp.points(free))
@@ -97,10 +97,13 @@ class Space:
 
 
 class Geometry:
-    """`surface` is the log posterior of the parameters in free coordinates, with its `peaks`."""
+    """`surface` is the log posterior of the parameters in free coordinates, with its `peaks`.
 
-    def __init__(self, landscape: Landscape, modes: Sequence[Peak]) -> None:
-        self.landscape = landscape
+    A `stepped` posterior has jumps, so its gradient is no guide.
+    """
+
+    def __init__(self, landscape: Landscape, modes: Sequence[Peak], stepped: bool) -> None:
+        self.landscape, self.stepped = landscape, stepped or bool(landscape.surface.integer.any())
         kept_shear = unwalled(landscape.surface, modes[0])
         self._shear = kept_shear.embedded(landscape.density, landscape.kept)
         sheared = kept_shear.surface(landscape.surface)
@@ -119,10 +122,12 @@ class Geometry:
             self._add(find_peak(self.surface, free, basis))
 
     def _add(self, peak: Peak) -> None:
+        # Steps and whole numbers make many small peaks, which a slice sampler crosses unaided.
+        crossable = 8.0 if self.stepped else 1e-3
         for other in self.peaks:
-            middle = (peak.point + other.point) / 2
-            middle = np.where(self.surface.integer, np.round(middle), middle)
-            if self.surface.value(middle) > min(peak.height, other.height) - 1e-3:
+            path = np.linspace(peak.point, other.point, 9)
+            path = np.where(self.surface.integer, np.round(path), path)
+            if min(map(self.surface.value, path)) > min(peak.height, other.height) - crossable:
                 return
         if isfinite(peak.height) or not self.peaks:
             self.peaks.append(peak)
@@ -148,7 +153,7 @@ class Geometry:
     def frames(self, landscape: Landscape) -> tuple[Space, list[Frame]]:
         """The space and a frame for each peak that carries weight. `landscape` is this geometry's
         own, or the same one with other coordinates for the latent variables."""
-        space = Space(landscape.density, self._shear)
+        space = Space(landscape.density, self._shear, self.stepped)
         frames = [self._frame(peak, landscape, space) for peak in self.peaks]
         top = max(frame.log_weight for frame in frames)
         heavy = [frame for frame in frames if frame.log_weight >= top + np.log(_LIGHTEST)]

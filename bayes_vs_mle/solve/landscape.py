@@ -12,6 +12,7 @@ from bayes_vs_mle.density.objectives import Objective
 from bayes_vs_mle.density.program import Function
 from bayes_vs_mle.density.quantities import Quantities
 from bayes_vs_mle.solve.latent import IntractableError, Laplace
+from bayes_vs_mle.solve.peak import Peak
 from bayes_vs_mle.solve.surface import (
     NUMERICAL_FAILURES,
     Edges,
@@ -43,9 +44,22 @@ class Landscape:
             self.laplace = self._laplace()
             value, function = self.laplace.value, self.laplace.value_and_gradient
             seconds *= 10 + 8 * self.laplace.width
-        self.surface = self._surface(value, function, seconds)
+        self.calls = 0
+        self.surface = self._surface(self._counted(value), function and self._counted(function), seconds)
         if self.laplace is None:
             self.surface = replace(self.surface, edges=self._edges())
+
+    def _counted(self, function: Function) -> Function:
+        def counted(*arguments: Any) -> Any:
+            self.calls += 1
+            return function(*arguments)
+
+        return counted
+
+    @property
+    def seconds_spent(self) -> float:
+        """An estimate from the number of calls: the clock would make results unrepeatable."""
+        return self.calls * (self.surface.seconds + 3e-5)
 
     def _laplace(self) -> Laplace:
         density, latent = self.density, self.density.blueprint.latent
@@ -130,6 +144,7 @@ class Landscape:
             except NUMERICAL_FAILURES:
                 return np.zeros(counts[0]), np.full(counts[1], -inf)
 
+        @self._counted
         def lagrangian(
             point: Vector, basis: Matrix, signs: Vector, multipliers: Vector
         ) -> tuple[Vector, Vector, Vector, Vector]:
@@ -144,7 +159,16 @@ class Landscape:
 
         return Edges(sides, lagrangian)
 
-    def on_data_wall(self, point: Vector, active_walls: Vector) -> bool:
-        """Whether any of these walls is set by the data, as the largest wait sets a bus's period."""
-        edges = self.density.edges(self.objective)
-        return edges is not None and bool(edges.data_walls(self.fill(point))[0][active_walls].any())
+    def on_data_wall(self, peak: Peak) -> bool:
+        """Whether the data's support holds the peak, as the longest wait holds a bus's period."""
+        density, contact = self.density, peak.contact
+        edges = density.edges(self.objective)
+        if contact and edges and edges.data_walls(self.fill(peak.point))[0][contact.walls].any():
+            return True
+        for index in np.flatnonzero(self.surface.integer)[:20]:
+            priors = density.bound(density.blueprint.objectives.pointwise("prior")[1])
+            for step in np.outer([-1, 1], np.arange(len(peak.point)) == index):
+                allowed = all(np.isfinite(logp).all() for logp in priors(self.fill(peak.point + step)))
+                if allowed and self.surface.value(peak.point + step) == -inf:
+                    return True
+        return False

@@ -189,6 +189,8 @@ class Mode:
         step = curvature.basis @ rise * (length / np.linalg.norm(rise))
         boxed = surface.boxed()
         drops = [self.peak.height - boxed.value(self.peak.point + s * step) for s in (1, -1)]
+        if length > 0.2:  # Rounding forces so long a step that only its sign is informative.
+            return min(drops) > 0.1 * length**2
         even = abs(sum(drops) / length**2 - 1) < (0.02 if length == 0.02 else 0.3)
         return even and all(0.3 * length**2 < drop < 0.7 * length**2 for drop in drops)
 

@@ -72,9 +72,7 @@ def optimise(
     while True:
         try:
             profiled = _profiled(mode, profile) if method == "mle" else []
-            contact = mode.peak.contact
-            moving = bool(contact and landscape.on_data_wall(mode.peak.point, contact.walls))
-            if not (moving and profiled):
+            if not (profiled and landscape.on_data_wall(mode.peak)):
                 calibration = None
             elif calibration is None:
                 calibration = calibrate(mode, profiled, rng)

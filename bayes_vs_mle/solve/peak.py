@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from bayes_vs_mle.solve.ascent import Ascent, Plan, climb
-from bayes_vs_mle.solve.curvature import Curvature, axis_basis, axis_scale, jitters, measure
+from bayes_vs_mle.solve.curvature import Curvature, axis_basis, axis_scale, measure, roughness
 from bayes_vs_mle.solve.edge_ascent import Contact, climb_edges
 from bayes_vs_mle.solve.surface import Matrix, Surface, Vector
 from bayes_vs_mle.solve.warp import Warp
@@ -180,17 +180,16 @@ def _polish(surface: Surface, peak: Peak) -> tuple[Peak, Vector | None]:
         if contact.active.any():
             along = _tangents(basis, contact.normals)
             point = _zeros_exact(surface, point, basis, along)
-    curvature = measure(smooth, point, along)
-    height, slope = surface.value(point), curvature.slope
-    start, tolerance = point, 1e-9 + 1e-13 * abs(height) + 30 * curvature.noise
-    for _ in range(12 if slope.size and slope.dot(slope) < 1 else 0):
-        trial = point + curvature.basis @ slope
-        new_slope = smooth.slope(trial, curvature.basis)[1]
-        level = surface.value(trial)
-        if not (new_slope.dot(new_slope) < slope.dot(slope) and level > height - tolerance):
+    curvature, height = measure(smooth, point, along), surface.value(point)
+    tolerance = 1e-9 + 1e-13 * abs(height) + 30 * curvature.noise
+    for _ in range(4):
+        before, start = curvature.slope, point
+        point, slope = _newton_steps(surface, smooth, point, curvature, height - tolerance)
+        height = surface.value(point)
+        # In a sharply curved valley even a tiny step changes the curvature.
+        moved = before.dot(before) > (1e-16 if curvature.bent else 1e-8) + 100 * curvature.noise**2
+        if point is start or not moved:
             break
-        point, height, slope = trial, level, new_slope
-    if point is not start and curvature.slope.dot(curvature.slope) > 1e-8 + curvature.noise**2:
         again = measure(smooth, point, curvature.basis)
         curvature, slope = replace(again, flat=np.hstack([curvature.flat, again.flat])), again.slope
     left = sqrt(slope.dot(slope))
@@ -206,6 +205,22 @@ def _polish(surface: Surface, peak: Peak) -> tuple[Peak, Vector | None]:
             if surface.value(point + length * curvature.uphill) > height + tolerance:
                 return replace(peak, verdict="stalled"), point + length * curvature.uphill
     return peak, point if verdict == "stalled" else None
+
+
+def _newton_steps(
+    surface: Surface, smooth: Surface, point: Vector, curvature: Curvature, floor: float
+) -> tuple[Vector, Vector]:
+    """Heights no longer differ this near the top, so the slope judges the steps."""
+    best = trial, slope = point, curvature.slope
+    misses = 0
+    while slope.size and 0 < slope.dot(slope) < 1 and misses < 2:
+        trial = trial + curvature.basis @ slope
+        slope = smooth.slope(trial, curvature.basis)[1]
+        if slope.dot(slope) < 0.8 * best[1].dot(best[1]) and surface.value(trial) > floor:
+            best, misses = (trial, slope), 0
+        else:
+            misses += 1
+    return best
 
 
 def _tangents(basis: Matrix, normals: Matrix) -> Matrix:
@@ -228,17 +243,12 @@ def _collapsed(surface: Surface, peak: Peak) -> Vector:
     point = peak.point
     bound = np.where(point - surface.lower <= surface.upper - point, surface.lower, surface.upper)
 
-    def roughness(at: Vector) -> float:
-        level = surface.value(at)
-        changes = [abs(surface.value(other) - level) for other in jitters(at, peak.basis)]
-        return max(filter(isfinite, changes), default=0.0)
-
     # An exact fit stops where the residuals are rounding error, and a wider scale cures the noise.
-    noisy = roughness(point) > 0.3
+    noisy = roughness(surface, point) > 0.3
     flags = np.zeros(len(point), bool)
     for index in np.flatnonzero(np.isfinite(bound) & (noisy | surface.on_bound(point))):
         away = point.copy()
         away[index] = bound[index] + 1e4 * (point[index] - bound[index])
         if -inf < surface.value(away) < peak.height - 0.01:
-            flags[index] = surface.on_bound(point)[index] or roughness(away) < 0.01
+            flags[index] = surface.on_bound(point)[index] or roughness(surface, away) < 0.01
     return flags

@@ -8,6 +8,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.objectives import Objective
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind
 from bayes_vs_mle.results.fit import Diagnostics, Fit, Later, Sampling
@@ -47,8 +48,10 @@ def sample(
     goal = goal or Goal()
     geometry = None
     if mode is not None and density.blueprint.integer.sum() <= _MOST_INTEGERS_SLICED:
-        objective = "informed" if density.blueprint.barren.any() else "posterior"
-        geometry = Geometry(Landscape(density, objective), mode.search.peaks)
+        objective: Objective = "informed" if density.blueprint.barren.any() else "posterior"
+        irregular = bool(mode.loose) or mode.sharp.any() or mode.peak.verdict == "stalled"
+        stepped = irregular and density.blueprint.objectives.jumps(objective)
+        geometry = Geometry(Landscape(density, objective), mode.search.peaks, stepped)
     tails = slow_tails(geometry, thorough) if geometry else []
     if mode is not None and geometry is not None and (found := _improper(geometry, mode, tails)):
         return Posterior(empty_fit(density, "posterior", level, found))

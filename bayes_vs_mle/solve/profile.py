@@ -8,7 +8,7 @@ import scipy.linalg
 from scipy.optimize import brentq
 
 from bayes_vs_mle.solve.ascent import Plan, updated_basis
-from bayes_vs_mle.solve.curvature import axis_basis, jitters
+from bayes_vs_mle.solve.curvature import axis_basis, roughness
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.peak import Peak, ascend
 from bayes_vs_mle.solve.search import best_integers
@@ -96,11 +96,7 @@ class Profile:
         return node
 
     def noise(self, point: Vector) -> float:
-        surface = self._surface
-        level = surface.value(point)
-        others = jitters(point, ~surface.integer[:, None] & ~surface.on_bound(point)[:, None])
-        changes = [abs(surface.value(other) - level) for other in others]
-        return 10 * max(filter(isfinite, changes), default=0.0)
+        return 10 * roughness(self._surface, point)
 
     def _predict(self, level: float, near: Node, side: list[Node]) -> list[Vector]:
         guesses = [near.point]
@@ -240,7 +236,9 @@ class Profile:
             if not isfinite(force) or height > peak.height + 1e-6:
                 return None
             if step.dot(step) < 1e-11 + 1e-15 * abs(height):
-                return float(quantity.value(point + basis.dot(step))) if room > 1e-3 else None
+                limit = float(quantity.value(point + basis.dot(step)))
+                # A ratio can pass through infinity and come back on the wrong side.
+                return limit if room > 1e-3 and side * (limit - self.centre) > 0 else None
             for _ in range(5):
                 trial = point + basis.dot(step)
                 level, new_slope = surface.slope(trial, basis)

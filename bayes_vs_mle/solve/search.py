@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayes_vs_mle.solve.ascent import Plan
-from bayes_vs_mle.solve.curvature import axis_basis
+from bayes_vs_mle.solve.curvature import axis_basis, roughness
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.peak import Peak, ascend, find_peak
 from bayes_vs_mle.solve.starts import Starts, is_possible
@@ -16,7 +16,7 @@ from bayes_vs_mle.solve.surface import Matrix, Surface, Vector
 
 _WORTH_KEEPING = 12.0  # A peak this far below the best has no weight.
 _MOST_PEAKS = 24
-_BUDGET_SECONDS = 1.5  # estimated, for the starts after the first
+_BUDGET_SECONDS = 0.7  # estimated, for the starts after the first
 
 
 def local_peak(surface: Surface, point: Vector, basis: Matrix | None = None) -> Peak:
@@ -24,6 +24,13 @@ def local_peak(surface: Surface, point: Vector, basis: Matrix | None = None) -> 
     if surface.integer.any():
         point, basis = best_integers(surface, point).point, None
     return find_peak(surface, point, basis)
+
+
+def nearest_top(surface: Surface, point: Vector, basis: Matrix, tolerance: float) -> Peak:
+    """A quick climb with no verdict, for the many refits of a simulation."""
+    if surface.integer.any():
+        return best_integers(surface, point)
+    return ascend(surface, point, Plan(tolerance), basis)
 
 
 def best_integers(surface: Surface, point: Vector, held: Vector | None = None) -> Peak:
@@ -57,6 +64,7 @@ class Search:
         self._starts = Starts(landscape, rng)
         self.peaks: list[Peak] = []
         self._whiteners: list[Matrix] = []
+        self._deadline, self._gains = 0.0, 0
         self._others = 0  # climbs that ended somewhere new, however low
 
     @property
@@ -83,12 +91,15 @@ class Search:
 
     def _explore(self) -> None:
         surface, starts = self._surface, self._starts
-        one_climb = (surface.seconds + 3e-5) * (40 + 6 * surface.size)
-        affordable = max(int(_BUDGET_SECONDS / one_climb), 2 if surface.size < 500 else 0)
+        spent = self.landscape.seconds_spent
+        self._deadline = spent + _BUDGET_SECONDS
+        fewest = 0 if spent > 5 * _BUDGET_SECONDS else 2
         turn, scanned = 0, None
-        while turn < min(affordable, 6 + 8 * self._others + 12 * self._doubtful(), 72):
+        while turn < fewest or (
+            turn < min(6 + 8 * self._others + 12 * self._doubtful(), 90) and self._has_time()
+        ):
             candidate = starts.varied(self.peaks[0], turn)
-            refined = starts.least_squares(candidate)[:1] if self._others and turn % 2 else []
+            refined = starts.least_squares(candidate, brief=True) if self._others and turn % 2 else []
             self._try(refined or [candidate])
             turn += 1
             if (
@@ -98,10 +109,14 @@ class Search:
             ):
                 scanned = self.peaks[0]
                 for index in range(surface.size if surface.size <= 12 else 0):
-                    self._try(starts.scanned(self.peaks[0], index))
+                    self._try(starts.scanned(self.peaks[0], index) if self._has_time() else ())
         if surface.integer.any() and scanned is None:
             for index in np.flatnonzero(surface.integer)[:12]:
                 self._try(starts.scanned(self.peaks[0], index))
+
+    def _has_time(self) -> bool:
+        """Finding a higher peak shows that the search is needed, and buys it more time."""
+        return self.landscape.seconds_spent < self._deadline + _BUDGET_SECONDS * min(self._gains, 4)
 
     def _add_images(self) -> None:
         """Complete the set of peaks under relabelling and changes of sign."""
@@ -130,7 +145,7 @@ class Search:
             if not self.peaks:
                 self.add(local_peak(self._surface, point))
                 continue
-            plan = Plan(tolerance=1e-4, steps=150, known=self._is_known)
+            plan = Plan(tolerance=1e-4, steps=60, known=self._is_known)
             rough = ascend(self._surface, point, plan)
             if not isfinite(rough.height) or self._is_known(rough.point, rough.height):
                 continue
@@ -153,10 +168,18 @@ class Search:
         """Keep `peak`, unless it is one that is already known."""
         if self._is_known(peak.point, peak.height + 1e-9):
             return
+        if self.peaks and peak.verdict != "unbounded":
+            best = self.peaks[0]
+            ours, theirs = (roughness(self._surface, each.point) for each in (peak, best))
+            if ours > 1e-6 + 100 * theirs and peak.height - 30 * ours < best.height:
+                return  # Its height is rounding error.
+            if theirs > 1e-6 + 100 * ours and best.height - 30 * theirs < peak.height:
+                self.peaks.pop(0)
         distinct = [other for other in self.peaks if self._separate(other, peak)]
         same = [other for other in self.peaks if not any(other is kept for kept in distinct)]
         if self.peaks and not same and peak.verdict == "converged":
             self._others += 1
+            self._gains += peak.height > self.peaks[0].height + 1
         self.peaks = self._ranked([*distinct, self._ranked([*same, peak])[0]])
         self._whiteners = [_whitener(peak.basis) for peak in self.peaks]
 

@@ -71,7 +71,7 @@ class Starts:
         point = np.where(np.isfinite(point), point, self._origin)
         return self._surface.clip(np.where(self._surface.integer, np.round(point), point))
 
-    def least_squares(self, start: Vector) -> list[Vector]:
+    def least_squares(self, start: Vector, brief: bool = False) -> list[Vector]:
         """For a curve with normal errors, Levenberg-Marquardt follows long valleys best."""
         landscape, density = self._landscape, self._landscape.density
         program = density.blueprint.simulation.residuals
@@ -82,6 +82,7 @@ class Starts:
         widths = function(landscape.fill(start))[1]
 
         def misses(point: Vector) -> Vector:
+            landscape.calls += 1
             scaled = function(landscape.fill(point))[0] / widths
             return np.clip(np.nan_to_num(scaled, nan=1e100), -1e100, 1e100)
 
@@ -98,13 +99,13 @@ class Starts:
             return point
 
         found = []
-        for method, scale in (("lm", "jac"), ("trf", 1.0)):
+        for method, scale in (("lm", "jac"), ("trf", 1.0))[: 1 if brief else 2]:
             fit = least_squares(
                 lambda relative: misses(placed(relative)),
                 (start / size)[moving],
                 method=method,
                 x_scale=scale,
-                max_nfev=int(min(3000, 0.3 / (self._surface.seconds * len(start))) + 30),
+                max_nfev=60 if brief else int(min(3000, 0.3 / (self._surface.seconds * len(start))) + 30),
             )
             found.append(self._whole(placed(fit.x)))
         return found
@@ -167,7 +168,7 @@ class Starts:
         """Common symmetries: changes of sign, and one swap of neighbours in all vectors alike."""
         density, size = self._landscape.density, len(point)
         singles = list(np.eye(size, dtype=bool)) if size <= 12 else []
-        pairs = [a | b for a, b in combinations(singles, 2)] if size <= 6 else []
+        pairs = [a | b for a, b in combinations(singles, 2)]
         for flipped in (~self._warp.bounded, *singles, *pairs):
             if (flipped & (point != 0)).any():
                 yield self._whole(np.where(flipped, -point, point))

@@ -9,7 +9,7 @@ from math import inf, isfinite, log
 import numpy as np
 
 from bayes_vs_mle.solve.ascent import Plan
-from bayes_vs_mle.solve.curvature import axis_basis, bending, difference_step
+from bayes_vs_mle.solve.curvature import axis_basis, bending, difference_step, symmetric
 from bayes_vs_mle.solve.geometry import Geometry
 from bayes_vs_mle.solve.peak import ascend
 from bayes_vs_mle.solve.profile import without_axis
@@ -99,7 +99,6 @@ def _log_volume(surface: Surface, point: Vector, basis: Matrix) -> float:
     if surface.edges is not None and surface.edges.sides(point)[0].size:
         return volume  # Kinks have no curvature, but the basis already reflects them.
     slope = surface.slope(point, basis)[1]
-    bends = np.linalg.eigvalsh(
-        bending(surface, point, basis, difference_step(point, basis, slope))[0]
-    )
+    matrix = bending(surface, point, basis, difference_step(point, basis, slope))[0]
+    bends = np.linalg.eigvalsh(symmetric(matrix))
     return volume - 0.5 * float(np.log(np.maximum(abs(bends), 1e-6)).sum())

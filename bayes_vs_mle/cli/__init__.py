@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Every failure is one line on standard error."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     # These need no parsing, and loading Typer's validation would double their time.
-    if quick := {("list",): list_, ("--version",): _print_version}.get(tuple(arguments)):
+    if quick := {"list": list_, "--version": _print_version}.get(" ".join(arguments)):
         quick()
         return 0
     with warnings.catch_warnings():

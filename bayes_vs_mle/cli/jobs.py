@@ -55,7 +55,7 @@ def run(
         if claims := [comparison.hypothesis(claim) for claim in extras.hypothesis]:
             added["hypotheses"] = list(map(study_tables.hypothesis_printout, claims))
         if kind := extras.bootstrap:
-            own = where | {"checkpoint": f"{where['checkpoint']}.bootstrap"}
+            own: dict[str, Any] = where | {"checkpoint": f"{where['checkpoint']}.bootstrap"}
             spread = study.bootstrap(target, kind, **arguments, **own)
             added["bootstrap"] = study_tables.bootstrap_printout(spread, kind, solving.level)
         if extras.repeats:

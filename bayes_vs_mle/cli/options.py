@@ -98,7 +98,9 @@ class Output:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the fields of a subcommand's dataclass arguments as options of its own."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -66,7 +66,7 @@ def load_target(source: Source) -> Target:
 
 
 def data_kinds(model: pm.Model) -> dict[str, Input]:
-    """A plain model's `pm.Data` as inputs. A table must supply those as long as the observations."""
+    """A model's `pm.Data` as inputs. A table must supply those as long as the observations."""
     arrays = {
         name: variable.get_value()
         for name, variable in model.named_vars.items()

@@ -1,8 +1,7 @@
 """One netCDF file for a comparison: ArviZ's groups as ArviZ expects them, and one for the rest."""
 
 import json
-import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -19,7 +18,6 @@ from bayes_vs_mle.results.record import Record
 # Raise it when an older reader would misread a new file. A field with a default needs no raise.
 FORMAT_VERSION = 1
 _GROUP = "bayes_vs_mle"
-_UNSAFE = re.compile(r"[/\x00-\x1f]|^[.\s]|\s$")
 _MOST_COMPRESSED_BYTES = 20_000_000
 
 
@@ -34,7 +32,8 @@ def save_record(record: Record, path: str | PathLike[str]) -> Path:
 
     def write(draft: Path) -> None:
         encoder = Encoder(keep_tree)
-        parts = {"manifest": json.dumps(encoder(record)).encode(), "arrays": encoder.block}
+        manifest = bytearray(json.dumps(encoder(record)).encode())
+        parts = {"manifest": manifest, "arrays": encoder.block}
         groups[_GROUP] = xr.Dataset(
             {name: (f"{name}_byte", np.frombuffer(part, np.uint8)) for name, part in parts.items()},
             attrs={"format_version": FORMAT_VERSION, "written_by": version("bayes-vs-mle")},
@@ -55,7 +54,7 @@ def save_record(record: Record, path: str | PathLike[str]) -> Path:
 
 def load_record(path: str | PathLike[str]) -> Record:
     try:
-        file = Path(path).expanduser().open("rb")  # noqa: SIM115
+        file = Path(path).expanduser().open("rb")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     try:
@@ -70,7 +69,7 @@ def load_record(path: str | PathLike[str]) -> Record:
 def _read(tree: xr.DataTree, path: object) -> Record:
     if _GROUP not in tree.children:
         raise InputError(f"{path} is a netCDF file, but not a comparison saved by bayes-vs-mle")
-    own = tree[_GROUP]
+    own = tree[_GROUP].to_dataset()
     if (found := int(own.attrs["format_version"])) > FORMAT_VERSION:
         raise InputError(
             f"{path} was saved by a newer bayes-vs-mle, in format {found}; this one reads up to "
@@ -78,8 +77,8 @@ def _read(tree: xr.DataTree, path: object) -> Record:
         )
 
     def fetch_tree(layout: Mapping[str, Any]) -> xr.DataTree:
-        groups = {name: _restored(tree[name].to_dataset(), *each) for name, each in layout.items()}
-        return xr.DataTree.from_dict(groups)
+        groups = {name: tree[name].to_dataset().load().drop_encoding() for name in layout}
+        return xr.DataTree.from_dict({k: _with_coords(v, layout[k]) for k, v in groups.items()})
 
     decoder = Decoder(own["arrays"].values.tobytes(), fetch_tree)
     record = decoder(json.loads(own["manifest"].values.tobytes()))
@@ -88,30 +87,12 @@ def _read(tree: xr.DataTree, path: object) -> Record:
     return record
 
 
-def _storable(data: xr.Dataset) -> tuple[xr.Dataset, tuple[dict[str, Any], dict[Any, Any]]]:
-    """`data` with names and coordinates that netCDF can hold, and the originals of both."""
+def _storable(data: xr.Dataset) -> tuple[xr.Dataset, dict[Any, np.ndarray]]:
+    """`data` with text for the coordinates that netCDF may not hold, and their originals."""
     coords = {name: at.values for name, at in data.coords.items() if at.dtype.kind not in "iuf"}
-    texts = {
-        name: (data[name].dims, np.array([str(each).replace("\0", " ") for each in at], object))
-        for name, at in coords.items()
-    }
-    names = _safe_names([*data.variables, *data.dims])
-    stored = data.assign_coords(texts).rename({old: new for new, old in names.items()})
-    return stored, (names, coords)
+    texts = {name: np.array([str(each) for each in at], object) for name, at in coords.items()}
+    return _with_coords(data, texts), coords
 
 
-def _safe_names(names: Iterable[Hashable]) -> dict[str, Any]:
-    """The original of each replacement."""
-    taken, originals = dict.fromkeys(names), {}
-    for name in taken:
-        if (safe := _UNSAFE.sub("_", str(name))) != name:
-            while safe in taken or safe in originals:
-                safe += "_"
-            originals[safe] = name
-    return originals
-
-
-def _restored(data: xr.Dataset, names: Mapping[str, Any], coords: Mapping[Any, Any]) -> xr.Dataset:
-    data = data.load().drop_encoding().rename(names)
-    data.set_close(None)
+def _with_coords(data: xr.Dataset, coords: Mapping[Any, np.ndarray]) -> xr.Dataset:
     return data.assign_coords({name: (data[name].dims, at) for name, at in coords.items()})

@@ -49,7 +49,7 @@ class Printable(ABC):
         """What the result says, in no particular format."""
 
     def export(self, format: str, path: str | PathLike[str] | None = None) -> str:
-        """The table as "csv", "json", "markdown", "latex" or "table"; also written to any `path`."""
+        """The table as "csv", "json", "markdown", "latex" or "table"; also written to `path`."""
         if format not in FORMATS:
             raise InputError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
         text = FORMATS[format](self.printout()) + "\n"

@@ -82,7 +82,8 @@ def table_section(record: Record) -> Section:
     )
     headers = ["estimate", *["exact"] * beside, "error", interval_header(record.level), "kind"]
     headers += ["ESS", "R-hat"] if sampling else []
-    rows, notes = [], [Item(_sampled(sampling))] if sampling else []
+    rows: list[Row] = []
+    notes = [Item(_sampled(sampling))] if sampling else []
     for variable in record.posterior.variables:
         if variable.long:
             continue
@@ -104,7 +105,7 @@ def interval_header(level: float) -> str:
 def estimate_cells(
     estimate: Estimate, finest: float = inf, integer: bool = False, missing: str = MISSING
 ) -> list[str]:
-    """Value, error, interval and kind, with the digits of `finest` unless those are far too many."""
+    """Value, error, interval and kind, with the digits of `finest` unless far too many."""
     own = resolution([estimate])
     text = asdict(rounded(estimate, own if 100 * finest < own < inf else min(finest, own)))
     for name in _NUMBERS:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Origin:
-    """`python` is the call; `command` is the same on the command line, or empty if there is none."""
+    """`python` is the call; `command` is the same as a command line, if there is one."""
 
     python: str = ""
     command: str = ""

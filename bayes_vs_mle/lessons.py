@@ -114,7 +114,7 @@ class _Teacher:
             covered = 100 * np.sum(chances * hits, axis=0)
             lines.append(Trace(f"{name} interval", truths, covered, method, marked=False))
             lowest.append(f"{covered.min():.0f}% for the {name} interval")
-        lines.append(Trace("promised", truths[[0, -1]], np.full(2, 100 * level), marked=False))
+        lines.append(Trace("promised", truths[[0, -1]], np.full(2, 100 * level), target=True))
         remark = (
             f"Summed over all {len(values)} outcomes; a missing interval counts as a miss. Over "
             f"this range, coverage falls as low as {listed(lowest)}."
@@ -143,8 +143,9 @@ class _Teacher:
             y_name = f"{100 * level:g}% upper limit on {request.label}"
         else:
             sweep = self.slider
+        names = {"mle": "profile likelihood"} if request.upper_limits else {}
         lines = [
-            Trace("", x, _followed(sweep, method, request.label, field), method)
+            Trace(names.get(method, ""), x, _followed(sweep, method, request.label, field), method)
             for method in METHODS
             if not (request.upper_limits and method == "map")
         ]
@@ -161,16 +162,17 @@ class _Teacher:
         if not isinstance(kind, Choice):
             raise InputError(f"{request.name!r} is not a Choice input")
         self._check(request.label)
-        lines, found = [], []
+        lines, found, views = [], [], []
         densities = variants(self._problem, request.name, kind.options, self._options)
         for option, density in zip(kind.options, densities, strict=True):
             solver = Solver(density, self._options)
             view = next(iter(data_views(solver)), None)
             if view is None or view.kind != "curve" or "mle" not in view.bands:
                 raise InputError(f"{option} gives no fitted curve")
+            views.append(view)
             lines.append(Trace(option, view.grid, view.bands["mle"].centre, marked=False))
             found.append(f"{rounded(solver.mle.fit[request.label]).value} with {option}")
-        assert view is not None
+        view = max(views, key=lambda each: each.errors is not None)
         content = Traces(view.x_name, view.name, tuple(lines), data=view)
         return self._exhibit(request, content, f"The MLE of {request.label} is {listed(found)}.")
 
@@ -187,7 +189,7 @@ class _Teacher:
             Trace("rejection", x, np.array([draws[label].std() for draws in kept.values()])),
         ]
         if exact := self._problem.exact(self._options.level).get(("posterior", label)):
-            lines.append(Trace("true posterior", x, np.full(len(x), exact.error), marked=False))
+            lines.append(Trace("true posterior", x, np.full(len(x), exact.error), target=True))
         remark = (
             f"Of {request.simulations:,} simulations, rejection keeps {len(kept[max(values)]):,} "
             f"at {name} {max(values):g} and only {len(kept[min(values)]):,} at {min(values):g}."

@@ -20,8 +20,8 @@ from bayes_vs_mle.results.estimate import Estimate
 STORY = """
     A survey examines ten galaxies and finds a black hole in four. The count is binomial, like heads
     in ten tosses of a bent coin, and the MLE of the fraction b is 0.4. So few galaxies leave a
-    wide, skewed likelihood: the prior shifts the answer, and a Gaussian drawn around the peak gets
-    the tails badly wrong.
+    wide, skewed likelihood: another prior would shift the answer, and a Gaussian drawn around the
+    peak gets the tails badly wrong.
 """
 PRIORS = {"flat": (1.0, 1.0), "jeffreys": (0.5, 0.5), "sceptical": (2.0, 18.0)}
 

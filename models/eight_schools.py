@@ -104,7 +104,7 @@ PROBLEM = Problem(
             "These experiments are simulated with a true tau of 7.",
             label="tau",
             truth={"tau": 7.0},
-            repeats=150,
+            repeats=100,
             methods=["mle"],
         )
     ],

@@ -66,6 +66,7 @@ PROBLEM = Problem(
             "The MLE and the MAP of sigma fall short on average, and their intervals miss mostly on "
             "the low side.",
             label="sigma",
+            repeats=120,
         )
     ],
     exercises=[

@@ -66,7 +66,7 @@ PROBLEM = Problem(
         Repeats(
             "One interval, two promises",
             "The confidence interval and the credible interval coincide here, so they hit and miss "
-            "together.",
+            "together, except where the short chains of a study blur an end.",
             label="slope",
         )
     ],

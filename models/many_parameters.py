@@ -17,7 +17,7 @@ from bayes_vs_mle.terms import prior_term
 STORY = """
     Twenty stars are each measured twice, to learn the instrument's noise sigma. Every star's true
     brightness is a parameter too, which makes 21. A grid of 100 steps in each would need 10⁴²
-    evaluations; optimisers and samplers follow the gradient and manage with thousands. But the MLE
+    evaluations; optimisers and samplers follow the gradient and manage with far fewer. But the MLE
     places each brightness midway between its two readings, hiding half of the scatter, and no
     number of stars cures that. The posterior averages over the brightnesses and recovers sigma.
 """
@@ -77,7 +77,7 @@ PROBLEM = Problem(
     answers=answers,
     sized=sized,
     slide="size",
-    slide_over=(5, 10, 20, 50, 100),
+    slide_over=(5, 10, 20, 40),
     rivals={
         "differences": (
             "sigma",

@@ -44,6 +44,11 @@ def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) 
     with np.errstate(all="ignore"):
         if mode is not None and profilable(mode)[index]:
             grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
+            # A walk from the highest peak may follow a ridge that passes beneath another peak.
+            for rival in mode.rivals(_CONTOUR_DEPTH)[:3]:
+                walk = Profile(mode.landscape, rival, index, np.nan, strict=False)
+                other = np.interp(grid, *profile_heights(walk, grid, mode))
+                heights = np.fmax(heights, other + rival.height - mode.peak.height)
         return Curves(label, grid, heights, _prior(solver, index, grid), (floor, ceiling))
 
 
@@ -97,7 +102,11 @@ def _prior(solver: Solver, index: int, grid: Vector) -> Vector:
     points[:, coordinate] = grid
     log_prior = density.bound(density.blueprint.objectives.term_value("prior"))
     heights = np.array([log_prior(point)[0] for point in points], dtype=float)
-    heights = np.where(np.isnan(heights), -inf, heights)
+    heights[np.isnan(heights)] = -inf
+    # On a bound, a prior such as 1/x is infinite or undefined; its neighbour stands in for it.
+    for end, beside in ((0, 1), (-1, -2)):
+        if len(grid) > 1 and grid[end] in (density.lower[coordinate], density.upper[coordinate]):
+            heights[end] = heights[end] if isfinite(heights[end]) else heights[beside]
     return heights - np.max(heights, where=np.isfinite(heights), initial=-1e300)
 
 
@@ -124,8 +133,15 @@ def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
         order = np.argsort(abs(x[:, 0] - outer.centre))
         ridge = {row: outer.at(float(x[row, 0])) for row in order}
         y = np.tile(np.linspace(*spans[1], count), (count, 1))
-        if (width := _narrow_width(mode, first, second)) < np.ptp(spans[1]) / 2:
-            middles = np.array([inner.value(ridge[row].point) for row in range(count)])
+        middles = np.array([inner.value(ridge[row].point) for row in range(count)])
+        width = _narrow_width(mode, first, second)
+        if not isfinite(width):
+            probe = _Pair(mode, (first, second), (np.ptp(spans[0]), np.ptp(spans[1])))
+            width = max(
+                probe.reach((x[row, 0], middles[row]), ridge[row].point)
+                for row in (0, count // 2, count - 1)
+            )
+        if width < np.ptp(spans[1]) / 2:
             y = np.clip(middles[:, None] + np.linspace(-width, width, count), *spans[1])
         heights = np.full((count, count), -inf)
         for row, node in ridge.items():
@@ -147,6 +163,7 @@ def _contour_span(solver: Solver, mode: Mode, index: int) -> tuple[float, float]
     )
     reach = 1.5 * (high - low)
     lowest, highest = (profile.limit(side, _CONTOUR_DEPTH) for side in (-1, 1))
+    reach = reach if isfinite(highest - lowest) else 0.2 * (high - low)
     margin = 0.05 * (high - low)
     return (
         max(lowest - margin, low - reach, profile.bounds[0]),
@@ -168,6 +185,16 @@ class _Pair:
 
     def __init__(self, mode: Mode, indices: tuple[int, int], spans: tuple[float, float]) -> None:
         self._landscape, self._indices, self._spans = mode.landscape, indices, spans
+
+    def reach(self, levels: tuple[float, float], point: Vector) -> float:
+        """How far across a ridge the deepest contour lies, where no curvature can say."""
+        x, y = levels
+        floor, width = self._landscape.surface.value(point) - _CONTOUR_DEPTH, self._spans[1]
+        for _ in range(20):
+            if any(self.solve((x, y + s * width / 2), point, None)[0] > floor for s in (-1, 1)):
+                break
+            width /= 2
+        return width
 
     def solve(
         self, levels: tuple[float, float], point: Vector, basis: Matrix | None

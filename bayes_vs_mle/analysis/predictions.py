@@ -102,7 +102,7 @@ def _some_draws(solver: Solver, most: int) -> tuple[Density, Vector]:
         return solver.density, np.zeros((0, solver.density.size))
     points = drawn.chains.points.reshape(-1, drawn.density.size)
     rows = sum(map(np.size, solver.density.observed.values()))
-    count = min(most, max(20, 20_000_000 // max(rows, 1)))
+    count = min(most, len(points), max(20, 20_000_000 // max(rows, 1)))
     return drawn.density, points[np.linspace(0, len(points) - 1, count).astype(int)]
 
 
@@ -166,7 +166,7 @@ def _bands(solver: Solver, prediction: Prediction, average: bool = False) -> dic
     for method, mode in (("mle", solver.mle.mode), ("map", solver.map.mode)):
         if mode is not None and mode.peak.verdict != "unbounded":
             bands[method] = _normal_band(mode, predict, level)  # type: ignore[index]
-    density, points = _some_draws(solver, 400)
+    density, points = _some_draws(solver, 1200)
     if len(points):
         predict = predict if density is solver.density else prediction(density)
         values = np.array([predict(point) for point in points])
@@ -179,8 +179,8 @@ def _normal_band(mode: Mode, predict: Callable[[Vector], Vector], level: float) 
     point, expand = mode.peak.point, mode.landscape.expand
     centre = predict(expand(point))
     if mode.peak.curvature is None or mode.loose or mode.held.any() or mode.landscape.laplace:
-        runs_off = any(loose.kind == "runaway" for loose in mode.loose.values())
-        unique = runs_off or not any(loose.kind == "flat" for loose in mode.loose.values())
+        # A fit at the point where the optimiser gave up would pass for an answer.
+        unique = not any(loose.kind in ("runaway", "flat") for loose in mode.loose.values())
         return Band(centre if unique else centre * np.nan, centre * np.nan, centre * np.nan)
     steps = 1e-3 * mode.peak.curvature.basis.T
     rises = [

@@ -46,9 +46,6 @@ def render(template: str, **values: Any) -> str:
 
 def comparison_page(record: Record, study: Replicates | None = None) -> str:
     leading, curves, why = verdict.leading_labels(record), record.curves.value, record.why.value
-    has_forest = bool(forest.arrays(record))
-    shown = leading[: _FEW if has_forest else MOST_PANELS]
-    shown = shown if has_forest else [label for label in curves if label in shown]
     sensitive = sorted(why.sensitivity.items(), key=lambda item: -item[1].prior)
     return render(
         "comparison.html",
@@ -56,6 +53,7 @@ def comparison_page(record: Record, study: Replicates | None = None) -> str:
         texts=record.texts,
         level=wording.percent(record.level),
         verdict=verdict.verdict(record),
+        agree=verdict.all_agree(record),
         focus=leading[0] if leading else None,
         cards=_cards(record, leading[0]) if leading else {},
         data=data_chart(record),
@@ -64,8 +62,7 @@ def comparison_page(record: Record, study: Replicates | None = None) -> str:
         table=tables.html_table(record),
         long_table=len(record.posterior.estimates) > _MOST_UNFOLDED,
         findings=tables.html_findings(record),
-        forest=forest.forest_chart(record) if has_forest else Chart(),
-        answers=marginals.answers_chart(record, [curves[label] for label in shown]),
+        answers=_answers(record, leading),
         ingredients=marginals.ingredients_chart(record, [curves[k] for k in leading[:_FEW]]),
         surface=default_surface(record),
         steps=forest.steps_chart(record),
@@ -82,6 +79,17 @@ def comparison_page(record: Record, study: Replicates | None = None) -> str:
 
 def study_page(study: Replicates) -> str:
     return render("study.html", study=_study(study, []), seed=study.seed)
+
+
+def _answers(record: Record, leading: list[str]) -> list[Chart]:
+    """The marginals and any forest plot; first, the one that holds the leading label's story."""
+    curves = record.curves.value
+    in_forest = {label for variable in forest.arrays(record) for label in variable.labels}
+    rows = forest.forest_chart(record) if in_forest else Chart()
+    if in_forest.intersection(leading[:1]):
+        return [rows, marginals.answers_chart(record, [curves[k] for k in leading[:_FEW]])]
+    shown = [label for label in leading if label not in in_forest][:MOST_PANELS]
+    return [marginals.answers_chart(record, [curves[k] for k in curves if k in shown]), rows]
 
 
 def _cards(record: Record, label: str) -> Mapping[str, tuple[str, str]]:

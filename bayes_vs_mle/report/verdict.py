@@ -14,7 +14,7 @@ from bayes_vs_mle.results.replicates import Replicates
 _SHAPES: dict[Cause, str] = {
     "skew": "the posterior is skewed",
     "boundary": "an edge cuts the posterior off",
-    "averaging": "it averages over the other parameters",
+    "averaging": "the posterior averages over the other parameters",
     "peaks": "the posterior has several peaks",
 }
 _WARNINGS = {
@@ -26,6 +26,7 @@ _WARNINGS = {
     "multimodal": "There is more than one peak, and no single estimate describes them all.",
 }
 _CLOSE = 0.5  # posterior widths
+_SAME_END = 0.35  # posterior widths: four times the sampling noise of a 95% limit
 _INTERVAL_NAMES = {"mle": "confidence", "map": "MAP's", "posterior": "credible"}
 
 
@@ -50,6 +51,11 @@ def leading_labels(record: Record) -> list[str]:
     labels = [each.label for each in by_gap(record) if each.label in curves] or list(curves)
     labels.sort(key=lambda label: not zeros(record.fits, [label]))
     return sorted(labels, key=lambda label: label != record.texts.focus)
+
+
+def all_agree(record: Record) -> bool:
+    """A median between two peaks is so noisy that any gap is within its Monte Carlo error."""
+    return all("agree" in each.causes and _gap(each) < _CLOSE for each in by_gap(record))
 
 
 def verdict(record: Record) -> list[str]:
@@ -81,30 +87,44 @@ def verdict(record: Record) -> list[str]:
         reason = next(_SHAPES[cause] for cause in most.causes if cause in _SHAPES)
         extent = _extent(shaped, most, most.shape_step)
         sentences.append(f"The posterior median differs from the MAP {extent}, because {reason}.")
-    if all("agree" in each.causes for each in ranked):
+    if all_agree(record):
         sentences.append(
-            "Neither the prior nor the posterior's shape moves an estimate by more than a tenth of "
-            "its uncertainty, or than sampling noise could."
+            "Neither the prior nor the posterior's shape moves an estimate by enough to matter."
         )
     return [sentence for sentence in sentences if sentence]
 
 
 def _headline(record: Record, ranked: Sequence[Explanation]) -> str:
+    labels = {each.label for each in ranked}
     answering = [
         POINT_NAMES[method].removesuffix(" median")
         for method, fit in record.fits.items()
         if any(isfinite(fit[each.label].value) for each in ranked)
+        and not any(f.code == "no_maximum" and labels <= set(f.labels) for f in fit.findings)
     ]
     if not answering:
         return "None of the three methods gives an estimate."
     if len(answering) < 3:
         verb = "gives" if len(answering) == 1 else "give"
         return f"Only {listed(f'the {name}' for name in answering)} {verb} an estimate."
-    if all("agree" in each.causes for each in ranked):
+    if all_agree(record):
+        if any(_ends_apart(record, each) for each in ranked):
+            return "The three estimates agree, but their intervals differ."
         return "The three methods agree."
-    if max(map(_gap, ranked)) < _CLOSE and not any("missing" in each.causes for each in ranked):
+    if round(max(map(_gap, ranked)), 2) < _CLOSE and not any(
+        "missing" in each.causes for each in ranked
+    ):
         return "The three methods differ, but by less than half their uncertainty."
+    apart = [each.label for each in ranked if "agree" not in each.causes]
+    if 0 < len(apart) <= min(len(ranked) / 2, 3):
+        return f"The three methods disagree on {listed(apart)}, and agree on the rest."
     return "The three methods disagree."
+
+
+def _ends_apart(record: Record, each: Explanation) -> bool:
+    ends = [(fit[each.label].low, fit[each.label].high) for fit in record.fits.values()]
+    with np.errstate(invalid="ignore"):
+        return not (np.ptp(ends, axis=0) <= _SAME_END * each.width).all()
 
 
 def _extent(affected: Sequence[Explanation], most: Explanation, step: float) -> str:
@@ -124,7 +144,7 @@ def accuracy(study: Replicates, label: str) -> str:
             f"{number(float(f'{row.median_miss:.3g}'))} for the {POINT_NAMES.get(name, name)} "
             f"(too low in {percent(low)})"
         )
-    truth = f" at a truth of {typeset(number(truths[0]))}" if np.ptp(truths) == 0 else ""
+    truth = f" at a truth of {typeset(f'{truths[0]:.4g}')}" if np.ptp(truths) == 0 else ""
     return f"The median error of {label}{truth} is {listed(parts)}."
 
 

@@ -28,13 +28,14 @@ class Texts:
 
 @dataclass(frozen=True)
 class Trace:
-    """One line. It takes the colour of its `method`, if it has one."""
+    """One line. It takes the colour of its `method`, if it has one; a `target` is dotted."""
 
     name: str
     x: np.ndarray
     y: np.ndarray
     method: Method | None = None
     marked: bool = True
+    target: bool = False
 
 
 @dataclass(frozen=True)

@@ -118,4 +118,4 @@ def _compact(svg: str) -> str:
     svg = svg.replace("<svg ", f'<svg font-family="{_FONTS}" ', 1)
     # Only inside tags that place things: the text between tags is the user's.
     svg = re.sub(r"<(path|use) [^>]*>", lambda tag: re.sub(r"(\.\d\d)\d+", r"\1", tag[0]), svg)
-    return re.sub(r"\s+", " ", svg).replace("> <", "><")
+    return re.sub(r"[ \n]+", " ", svg).replace("> <", "><")

@@ -2,6 +2,7 @@
 
 from functools import partial
 from math import sqrt
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +18,9 @@ from bayes_vs_mle.results.estimate import Method
 from bayes_vs_mle.results.record import Record
 
 _MOST_ENTRIES = 30
+_MOST_BARS = 100
+_LEAST_BINNED = 15
+_BINNED = DATA.named("data", colour=style.MUTED, filled=True)
 _CROWD = 250  # beyond this many points, a picture is smaller than their outlines
 
 
@@ -30,11 +34,12 @@ def data_chart(record: Record) -> Chart:
         if view.rows > view.observed.size:
             captions.append(f"{view.observed.size:,} of the {view.rows:,} values are shown.")
     fitted = {method for view in record.data.value for method in _bands(view)}
-    keys = [DATA, *(key for method, key in KEYS.items() if method in fitted)]
-    if fitted:
-        captions += [
-            f"There is no fit by the {KEYS[m].name}." for m in record.fits if m not in fitted
-        ]
+    binned = any(v.kind == "sample" and v.observed.size >= _LEAST_BINNED for v in record.data.value)
+    keys = [_BINNED if binned else DATA, *(key for method, key in KEYS.items() if method in fitted)]
+    if panels and all(getattr(panel.draw, "func", None) is _against_fit for panel in panels):
+        keys = []  # Those panels name their own method.
+    if fitted and (absent := [KEYS[m].name for m in record.fits if m not in fitted]):
+        captions.append(f"There is no fit by the {' or the '.join(absent)}.")
     return Chart(panels, keys, " ".join(dict.fromkeys(captions)))
 
 
@@ -42,9 +47,18 @@ def _bands(view: DataView) -> dict[Method, Band]:
     return {m: band for m, band in view.bands.items() if np.isfinite(band.centre).any()}
 
 
+def _part(band: Band, at: Any) -> Band:
+    return Band(band.centre[at], band.low[at], band.high[at])
+
+
+def _is_level(view: DataView) -> bool:
+    """Whether every observation has the same fitted value."""
+    return all(np.ptp(band.centre) == 0 for band in _bands(view).values())
+
+
 def _panels(view: DataView, level: str) -> tuple[list[Panel], str]:
     name, bands = view.name, _bands(view)
-    banded = f"Shading is the posterior's {level} band, and thin lines bound those of the peaks."
+    banded = f"Shading is the posterior's {level} band, and thin lines bound the other two."
     if view.kind == "curve":
         alt = f"{name} against {view.x_name}, with the fitted curves."
         return [Panel(partial(_curve, view), alt, 3.2)], f"The fitted curves. {banded}"
@@ -63,10 +77,12 @@ def _panels(view: DataView, level: str) -> tuple[list[Panel], str]:
     if not bands:
         alt = f"The values of {name}, in order."
         return [Panel(partial(_entries, view), alt)], "The model gives no fitted value to draw."
-    if view.observed.size <= _MOST_ENTRIES:
+    if view.observed.size <= _MOST_ENTRIES or _is_level(view):
         alt = f"Each value of {name} beside its three fitted values."
-        caption = f"Each observation beside its fitted values and their {level} intervals."
-        if view.errors is not None:
+        caption = f"Each observation beside its fitted values and any {level} intervals."
+        if _is_level(view):
+            caption = f"The observations and their common fitted value. {banded}"
+        if view.errors is not None and view.observed.size <= _MOST_BARS:
             caption += " The data's own bars are one standard error."
         return [Panel(partial(_entries, view), alt, 2.9)], caption
     panels = [
@@ -82,7 +98,7 @@ def _panels(view: DataView, level: str) -> tuple[list[Panel], str]:
 def points(axes: Axes, view: DataView, x: np.ndarray) -> None:
     """The observations over `x`, with their known errors unless those would hide them."""
     few = view.observed.size <= _CROWD
-    if view.errors is not None and view.observed.size <= 100:
+    if view.errors is not None and view.observed.size <= _MOST_BARS:
         low, high = view.observed - view.errors, view.observed + view.errors
         axes.vlines(x, low, high, color=DATA.colour, linewidth=0.8, zorder=4)
     dots = DATA.dots | {"markersize": 3.8 if few else 2, "alpha": 1 if few else 0.4}
@@ -122,7 +138,7 @@ def _sample(view: DataView, axes: Axes) -> None:
     shown = grid[possible] if counted and possible.any() else grid
     window = (shown[0] - 0.6, shown[-1] + 0.6) if counted else (grid[0], grid[-1])
     tallest = [np.nanmax(band.centre) for band in bands.values()]
-    if observed.size >= 15:
+    if observed.size >= _LEAST_BINNED:
         edges = np.linspace(*window, int(np.clip(2.5 * sqrt(observed.size), 8, 40)))
         if view.discrete:
             stride = max(round(edges[1] - edges[0]), 1) if not counted else 1
@@ -131,13 +147,18 @@ def _sample(view: DataView, axes: Axes) -> None:
         axes.stairs(heights, edges, fill=True, color=style.FAINT)
         tallest.append(heights.max())
     if counted:
-        _dodged(axes, grid, bands, joined=True)
+        parts = {method: _part(band, np.isin(grid, shown)) for method, band in bands.items()}
+        _dodged(axes, shown, parts, joined=True)
+        tallest += [np.nanmax(band.high) / 1.25 for m, band in bands.items() if m == "posterior"]
         axes.xaxis.set_major_locator(MaxNLocator(11, integer=True))
     else:
         _fits(axes, grid, bands, edges=False)
     top = 1.3 * max(tallest, default=1)
-    if observed.size <= (14 if view.discrete else _CROWD):
-        dots = DATA.dots | {"alpha": 1 if observed.size < 15 else 0.6, "markeredgewidth": 0}
+    if observed.size < (_LEAST_BINNED if view.discrete else _CROWD):
+        dots = DATA.dots | {
+            "alpha": 1 if observed.size < _LEAST_BINNED else 0.6,
+            "markeredgewidth": 0,
+        }
         axes.plot(observed, np.full(observed.size, -0.04 * top), **dots)
     if outside := round(marks.beyond(observed, window) * observed.size):
         style.note(
@@ -156,13 +177,18 @@ def _dodged(axes: Axes, x: np.ndarray, bands: dict[Method, Band], joined: bool =
         if method == "posterior" or not joined:
             shade = {"linewidth": 5, "alpha": 0.2} if joined else {"linewidth": 1.1}
             axes.vlines(at, band.low, band.high, color=key.colour, **shade)
-        axes.plot(at, band.centre, **key.dots | {"markersize": 4 if len(x) < 15 else 2.8})
+        look = key.joined | {"linewidth": 0.7} if joined else key.dots
+        axes.plot(at, band.centre, **look | {"markersize": 4 if len(x) < 15 else 2.8})
 
 
 def _entries(view: DataView, axes: Axes) -> None:
     x, bands = view.grid.astype(float), _bands(view)
-    _dodged(axes, x, bands)
-    points(axes, view, x - (0.255 if bands else 0))
+    if _is_level(view):
+        _fits(axes, np.array([-0.7, x[-1] + 0.7]), {m: _part(b, [0, 0]) for m, b in bands.items()})
+        points(axes, view, x)
+    else:
+        _dodged(axes, x, bands)
+        points(axes, view, x - 0.255)
     axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     axes.set(xlabel="observation", ylabel=style.short(view.name), xlim=(-0.7, x[-1] + 0.7))
 
@@ -183,7 +209,7 @@ def _against_fit(view: DataView, method: Method, axes: Axes) -> None:
 def _pairs(view: DataView, axes: Axes) -> None:
     dots = DATA.dots | {"markersize": 3.5, "rasterized": view.observed.size > _CROWD}
     axes.plot(*view.observed.reshape(-1, 2).T, **dots, alpha=0.7, markeredgewidth=0)
-    for (method, band), width in zip(reversed(_bands(view).items()), (5, 2.6, 1), strict=False):
+    for (method, band), width in zip(reversed(_bands(view).items()), (3.4, 2, 1), strict=False):
         cells = np.unique(np.hstack([a.reshape(-1, 2) for a in vars(band).values()]), axis=0)
         x, y, left, bottom, right, top = cells[:_MOST_ENTRIES].T
         colour = KEYS[method].colour
@@ -207,10 +233,7 @@ def _image_panels(view: DataView) -> list[Panel]:
 
     def cut(axes: Axes) -> None:
         x = np.arange(image.shape[1])
-        parts = {
-            m: Band(*(a.reshape(view.shape)[row] for a in vars(b).values()))
-            for m, b in bands.items()
-        }
+        parts = {m: _part(b, row * len(x) + x) for m, b in bands.items()}
         _fits(axes, x, parts)
         axes.plot(x, image[row], **DATA.dots | {"markersize": 3})
         axes.set(xlabel="column", ylabel=style.short(view.name))

@@ -50,13 +50,11 @@ def _claim(hypothesis: Hypothesis) -> Chart:
         for row, answer in enumerate(answers):
             colour, size = KEYS["mle" if row else "posterior"].colour, np.nan_to_num(answer.value)
             axes.barh(row, size, 0.55, color=colour, alpha=0.8)
-            axes.text(
-                size, row, f"\N{NO-BREAK SPACE}{chance(answer)}", size=style.SMALL, va="center"
-            )
+            axes.text(size, row, f"\N{EN SPACE}{chance(answer)}", size=style.SMALL, va="center")
         axes.set(xlim=(0, 1.35 * axes.get_xlim()[1]), xlabel=f"the claim {hypothesis.claim}")
 
     alt = listed(f"{answer.name} {chance(answer)}" for answer in answers)
-    caption = " ".join(f"{answer.name}: {answer.question}" for answer in answers)
+    caption = "\n".join(f"{answer.name}. {answer.question}" for answer in answers)
     return Chart([Panel(draw, f"{alt}.", 2)], (), caption)
 
 
@@ -66,6 +64,7 @@ def _traces(traces: Traces) -> Chart:
     keys = []
     for line in lines:
         key = KEYS[line.method] if line.method else style.other("", others.index(line.name))
+        key = style.REFERENCE if line.target else key
         keys.append(key.named(line.name or key.name, marker=key.marker if line.marked else ""))
 
     def draw(axes: Axes) -> None:

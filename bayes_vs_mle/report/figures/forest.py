@@ -76,7 +76,8 @@ def forest_chart(record: Record) -> Chart:
 def steps_chart(record: Record) -> Chart:
     """From the MLE to the MAP to the posterior median, in posterior widths."""
     measured = [each for each in by_gap(record) if isfinite(each.shape_step)]
-    shown = measured[:_MOST_STEPS]
+    apart = sum("agree" not in each.causes for each in measured)
+    shown = measured[: min(max(apart + 2, 6), _MOST_STEPS)]
     if not shown:
         return Chart()
 
@@ -104,6 +105,7 @@ def steps_chart(record: Record) -> Chart:
         "too small to matter."
     )
     if len(measured) > len(shown):
-        caption += f" These are the {len(shown)} largest gaps of {len(measured):,}."
+        rest = "agree" if apart <= len(shown) else "have smaller gaps"
+        caption += f" Left out: {len(measured) - len(shown):,} more, which {rest}."
     alt = f"Steps between the three answers. {shown[0].sentence}"
     return Chart([Panel(draw, alt, 0.9 + 0.26 * len(shown))], keys, caption)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from math import isfinite, isnan
 
 import numpy as np
@@ -71,8 +72,9 @@ class Marginal:
             self._curve(axes, np.exp(self.curves.profile), LIKELIHOOD)
             if (prior := np.exp(self.curves.prior)).size:
                 # A prior that is infinite at a bound leaves the frame rather than flatten the rest.
-                usual = np.quantile(prior[np.isfinite(prior)], 0.9) if prior.any() else 1
-                self._curve(axes, np.minimum(0.6 * prior / min(2 * usual or 1, 1), 9), PRIOR)
+                at_edge = not 1 < prior.argmax() < len(prior) - 2
+                top = min(2 * np.quantile(prior, 0.8) or 1, 1) if at_edge else 1
+                self._curve(axes, np.minimum(0.6 * prior / top, 9), PRIOR)
 
         return Panel(draw, f"Likelihood, prior and posterior of {self.curves.label}.", 2.2)
 
@@ -81,7 +83,7 @@ class Marginal:
         style.no_height(axes)
         axes.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
         if self.whole:
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         floor, ceiling = self.curves.support
         for start, end in ((window[0], floor), (ceiling, window[1])):
             if start < end and not self.whole:
@@ -129,7 +131,9 @@ def answers_chart(record: Record, curves: list[Curves]) -> Chart:
         np.isinf([e.value, e.low, e.high]).any() for m in marginals for e in m.estimates.values()
     ):
         caption += " An arrowhead marks a bar that goes on; an open one, an estimate that does."
-    return Chart([marginal.answers() for marginal in marginals], ANSWER_KEYS, caption)
+    found = [any(each.profile.size for each in curves), any(isfinite(p.value) for p in peaks)]
+    keys = list(compress(ANSWER_KEYS, [*found, record.posterior.sampling]))
+    return Chart([marginal.answers() for marginal in marginals], keys, caption)
 
 
 def ingredients_chart(record: Record, curves: list[Curves]) -> Chart:
@@ -139,5 +143,7 @@ def ingredients_chart(record: Record, curves: list[Curves]) -> Chart:
             " Of the other parameters, the likelihood takes the best values, the prior takes the "
             "MAP's, and the posterior takes the average."
         )
-    keys = (LIKELIHOOD.named("likelihood", marker=""), PRIOR, POSTERIOR)
+    found = [any(each.profile.size for each in curves), any(each.prior.size for each in curves)]
+    looks = (LIKELIHOOD.named("likelihood", marker=""), PRIOR, POSTERIOR)
+    keys = list(compress(looks, [*found, record.posterior.sampling]))
     return Chart([Marginal.of(record, each).ingredients() for each in curves], keys, caption)

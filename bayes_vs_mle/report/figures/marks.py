@@ -6,6 +6,7 @@ from math import isfinite, isnan
 import numpy as np
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
+from scipy.ndimage import gaussian_filter1d
 
 from bayes_vs_mle.report.figures.style import Key
 from bayes_vs_mle.results.estimate import Estimate
@@ -17,7 +18,7 @@ def span_of(values: Iterable[float], margin: float = 0.06) -> Span:
     """Limits that hold the finite values."""
     finite = [value for value in values if isfinite(value)] or [0.0]
     low, high = min(finite), max(finite)
-    extra = margin * (high - low) or abs(low) / 2 or 1.0
+    extra = margin * (high - low) if high > low else abs(low) / 2 or 1.0
     return low - extra, high + extra
 
 
@@ -67,7 +68,11 @@ def smoothed(draws: np.ndarray, window: Span) -> tuple[np.ndarray, np.ndarray]:
     standard = (near - low) / size
     # Two distant peaks need a narrow kernel; one peak looks ragged with it.
     crowded = np.histogram(standard, 12)[0][3:-3].min() < near.size / 2000
-    grid, heights, _ = array_stats.kde(standard, bw="isj" if crowded else "scott", grid_len=256)
+    grid, heights, width = array_stats.kde(
+        standard, bw="isj" if crowded else "scott", bw_fct=1.7, grid_len=256
+    )
+    # Adding back what a second smoothing would remove keeps the curve from looking too wide.
+    heights = np.maximum(2 * heights - gaussian_filter1d(heights, float(width) * len(grid)), 0)
     grid = low + size * np.linspace(0, 1, len(grid))
     return np.r_[grid[0], grid, grid[-1]], np.r_[0, heights / heights.max(), 0]
 

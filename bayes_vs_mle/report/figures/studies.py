@@ -101,15 +101,18 @@ def distributions_chart(study: Replicates, labels: list[str]) -> Chart:
         values = {name: _centred(study, name, label)[0][:, 0] for name in keys}
         _, truth, axis = _centred(study, next(iter(keys)), label)
         window = marks.span_of([*marks.bulk(np.concatenate(list(values.values()))), truth], 0.01)
-        edges, lost = np.linspace(*window, 31), []
-        for name, key in reversed(keys.items()):
-            shares = (
-                np.histogram(values[name][np.isfinite(values[name])], edges)[0] / study.finished
-            )
+        edges, lost = np.linspace(*window, 31 if study.finished > 300 else 17), []
+        for name, key in sorted(keys.items(), key=lambda item: item[0] != "posterior"):
+            found, counts = np.unique(values[name][np.isfinite(values[name])], return_counts=True)
+            # A value that comes up again and again, such as zero, is a spike and not a bin.
+            weights, spike = counts / study.finished, counts > max(0.03 * study.finished, 2)
+            for at, share in zip(found[spike], weights[spike], strict=True):
+                axes.plot([at, at], [0, share], **key.joined, markevery=[1])
+            shares = np.histogram(found[~spike], edges, weights=weights[~spike])[0]
             if name == "posterior":
                 axes.stairs(shares, edges, fill=True, color=key.colour, alpha=0.2)
             axes.stairs(shares, edges, **key.stroke | {"linewidth": 1.3})
-            if (outside := 1 - shares.sum()) > 0.01:
+            if (outside := 1 - shares.sum() - weights[spike].sum()) > 0.01:
                 lost.append(f"{key.name}: {percent(outside)}")
         if lost:
             style.note(axes, "\n".join(["out of view or missing", *lost]))

@@ -108,7 +108,7 @@ def logarithmic(axes: Axes, which: Literal["x", "y"]) -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     axes.autoscale_view()
     low, high = axis.get_view_interval()
-    steps = (1, 2, 5) if high < 60 * low else (1, 3) if high < 2000 * low else (1,)
+    steps = (1, 2, 5) if high < 40 * low else (1, 3) if high < 500 * low else (1,)
     axis.set_major_locator(LogLocator(subs=steps, numticks=8))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(_power))

@@ -1,12 +1,14 @@
 """Two quantities at a time: the likelihood's contours over the posterior's."""
 
 from collections.abc import Callable
+from itertools import compress
 from math import isfinite
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 from scipy import ndimage, spatial, special
+from scipy.interpolate import Akima1DInterpolator
 
 from bayes_vs_mle.report.figures import marks, style
 from bayes_vs_mle.report.figures.chart import Chart, Panel
@@ -29,12 +31,16 @@ def surface_chart(record: Record, pair: tuple[str, str], contours: Contours | No
             "Lines bound the likelihood's 68.3, 95.5 and 99.7% confidence regions, by the "
             "large-sample rule for two parameters."
         )
+        if any(finding.code == "multimodal" for finding in record.mle.findings):
+            parts.append("They may miss the likelihood's other peaks.")
     if sampling is not None:
         parts.append(
             "Shading holds 68.3, 95.5 and 99.7% of the posterior; the outermost edge rests on few "
             "draws."
         )
-    return Chart([_surface(record, pair, contours, 3.7)], _KEYS, " ".join(parts))
+    peak = record.map[pair[0]].value + record.map[pair[1]].value
+    keys = list(compress(_KEYS, [contours, isfinite(peak), sampling]))
+    return Chart([_surface(record, pair, contours, 3.7)], keys, " ".join(parts))
 
 
 def corner_chart(
@@ -62,7 +68,11 @@ def _surface(
         if contours is not None:
             # For two parameters, the chi-square rule puts a share p inside a drop of -log(1 - p).
             roots = np.sqrt(np.clip(-np.nan_to_num(contours.profile, nan=-np.inf), 0, 50))
-            levels, grid = np.sqrt(-np.log1p(-_SHARES))[::-1], (contours.x, contours.y)
+            levels, grid = np.sqrt(-np.log1p(-_SHARES))[::-1], [contours.x, contours.y]
+            if np.isfinite(contours.profile).all():
+                # A coarse grid would draw an ellipse as a polygon.
+                grid = [_refined(coordinate) for coordinate in grid]
+                roots = np.sqrt(np.clip(_refined(-contours.profile), 0, 50))
             lines = {"colors": LIKELIHOOD.colour, "linewidths": [1.8, 1.2, 0.7]}
             drawn = axes.contour(*grid, roots, levels, **lines)
             seen += [path.vertices for path in drawn.get_paths()]
@@ -75,6 +85,13 @@ def _surface(
         axes.set(xlabel=style.short(pair[0]), ylabel=style.short(pair[1]))
 
     return Panel(draw, f"Likelihood and posterior contours of {pair[1]} against {pair[0]}.", height)
+
+
+def _refined(values: np.ndarray) -> np.ndarray:
+    coarse = [np.linspace(0, 1, count) for count in values.shape]
+    for axis, at in enumerate(coarse):
+        values = Akima1DInterpolator(at, values, axis, method="makima")(np.linspace(0, 1, 81))
+    return values
 
 
 def _shade(axes: Axes, draws: np.ndarray, walled: bool) -> None:
@@ -91,19 +108,24 @@ def _shade(axes: Axes, draws: np.ndarray, walled: bool) -> None:
         return
     root = np.linalg.cholesky(covariance)
     white = np.linalg.solve(root, (draws - centre).T)
-    edges = [np.linspace(*marks.span_of(marks.bulk(w), 0.15), _CELLS + 1) for w in white]
+    edges = [np.linspace(*marks.span_of(marks.bulk(w), 0.2), _CELLS + 1) for w in white]
     # The kernel follows the distance between neighbours, so separate peaks are not merged.
     near = spatial.KDTree(white.T).query(white.T[::10], [int(len(draws) ** 0.6)])[0]
     widths = [0.85 * np.median(near) / (edge[1] - edge[0]) for edge in edges]
-    heights = ndimage.gaussian_filter(np.histogram2d(*white, edges)[0], widths)
+    counts = np.histogram2d(*white, edges)[0]
     middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
     cells = [
         np.interp(w, m, np.arange(_CELLS), -9, -9) for w, m in zip(white, middles, strict=True)
     ]
-    levels = np.quantile(ndimage.map_coordinates(heights, cells, order=1), 1 - _SHARES)
     x, y = np.tensordot(root, np.meshgrid(*middles, indexing="ij"), 1) + centre[:, None, None]
-    hull = Polygon(draws[spatial.ConvexHull(white.T).vertices], transform=axes.transData)
-    for level in np.maximum(levels, 1e-4 * heights.max()):
+    # Smoothing must not carry probability over a bound, or over a wall that the data set.
+    (left, bottom), (right, top) = draws.min(axis=0), draws.max(axis=0)
+    box = [(left, bottom), (right, bottom), (right, top), (left, top)]
+    corners = draws[spatial.ConvexHull(white.T).vertices] if walled else box
+    outline = Polygon(corners, transform=axes.transData)
+    for share, blur in zip(_SHARES, (1.9, 1.3, 1.1), strict=True):  # Sparser draws need more.
+        heights = ndimage.gaussian_filter(counts, blur * np.array(widths))
+        level = np.quantile(ndimage.map_coordinates(heights, cells, order=1), 1 - share)
+        level = max(level, 1e-4 * heights.max())
         region = axes.contourf(x, y, heights, [level, np.inf], colors=[colour], alpha=0.17)
-        if walled:
-            region.set_clip_path(hull)
+        region.set_clip_path(outline)

@@ -102,11 +102,9 @@ def paths_chart(sweep: Sweep, labels: Sequence[str] | None = None) -> Chart:
             keys.append(key)
             caption += f" By {judged}, {setting(sweep.name, value)} predicts best of these values."
     if caption:
-        panels.append(
-            Panel(partial(_scores, axis), f"Predictive scores.{caption}", panels[0].height)
-        )
+        panels.append(Panel(partial(_scores, axis), f"Predictive scores.{caption}", 2.2))
         caption += " Scores within a point or two of the best are as good as tied."
-    return Chart(panels, keys, caption.strip())
+    return Chart(panels, keys, caption.strip(), 2 if entries else 3)
 
 
 def _bundle(axis: _Axis, labels: list[str], method: Method) -> Panel:
@@ -125,7 +123,7 @@ def _bundle(axis: _Axis, labels: list[str], method: Method) -> Panel:
             _name_lines(axes, labels, own[:, axis.x.argmin()], axis.x.min())
         style.title(axes, "MAP" if method == "map" else "posterior median", colour)
 
-    return Panel(draw, f"Each coefficient's {KEYS[method].name} against {axis.sweep.name}.", 3.2)
+    return Panel(draw, f"Each coefficient's {KEYS[method].name} against {axis.sweep.name}.", 3.5)
 
 
 def _name_lines(axes: Axes, labels: list[str], heights: np.ndarray, x: float) -> None:
@@ -135,12 +133,12 @@ def _name_lines(axes: Axes, labels: list[str], heights: np.ndarray, x: float) ->
     for _ in range(60):
         push = np.maximum(gap - np.diff(places), 0) / 2
         places = places + np.r_[0, push] - np.r_[push, 0]
-    left, right = axes.transLimits.inverted().transform([(-0.2, 0), (1, 0)])[:, 0]
+    left, right = axes.transLimits.inverted().transform([(-0.12, 0), (1, 0)])[:, 0]
     axes.set_xlim(*axes.xaxis.get_transform().inverted().transform([left, right]))
     for at, y in zip(order, places, strict=True):
         name = style.short(labels[at].partition("[")[2][:-1], 8)
         axes.text(
-            x, y, f"{name}\N{NO-BREAK SPACE}", size=7.5, color=style.INK, ha="right", va="center"
+            x, y, f"{name}\N{NO-BREAK SPACE}", size=8, color=style.INK, ha="right", va="center"
         )
 
 
@@ -158,7 +156,7 @@ def _scores(axis: _Axis, axes: Axes) -> None:
 
 def frames(sweep: Sweep, label: str, whole: bool) -> list[Chart]:
     """One chart for each position of the slider, on shared axes where that stays legible."""
-    entries, charts = coefficients(sweep), []
+    entries, charts = coefficients(sweep) if label in coefficients(sweep) else [], []
     marginals = [
         Marginal(
             step.curves[label],

@@ -68,8 +68,10 @@ def test_parameters_that_pymc_converts_are_named():
         pm.Exponential("b", scale=4)
         pm.Gamma("c", 2, 0.1)
         pm.HalfNormal("d", 3)
+        pm.Truncated("e", pm.Gamma.dist(2, 5), 1, 3)
     expected = ["Exponential(rate=4)", "Exponential(scale=4)", "Gamma(shape=2,rate=0.1)"]
-    assert [line[2:] for line in lines(model)] == [*expected, "HalfNormal(3)"]
+    truncated = "TruncatedGamma(shape=2,rate=5,1,3)"
+    assert [line[2:] for line in lines(model)] == [*expected, "HalfNormal(3)", truncated]
 
 
 def test_names_stay_text():

@@ -24,7 +24,7 @@ VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.nc"
 def saved(tmp_path_factory):
     coords = {"day": pd.date_range("2020-01-01", periods=2), "g": ["a/b", 2]}
     with pm.Model(coords=coords) as model:
-        effect = pm.Deterministic("1|g", 2 * pm.Normal("offset", dims="g"), dims="g")
+        effect = pm.Normal("1|g", dims="g")
         pm.Deterministic("twice", 2 * effect, dims="day")
         pm.Normal("y", effect, observed=[0.5, 1.5], dims="day")
     result = bvm.compare(model)
@@ -50,7 +50,8 @@ def test_a_loaded_comparison_gives_the_same_page(saved, tmp_path):
 def test_arviz_opens_the_file(saved):
     with az.from_netcdf(saved[1]) as tree:
         means = az.summary(tree, var_names="1|g", round_to="none")["mean"]
-    assert means["1|g[a/b]"] == pytest.approx(saved[0].posterior.sampling.of("1|g[a/b]").mean())
+    expected = saved[0].posterior.draws["posterior"]["1|g"].sel(g="a/b").mean()
+    assert means["1|g[a/b]"] == pytest.approx(float(expected))
 
 
 def test_the_file_is_closed_and_can_be_saved_over(saved, tmp_path):

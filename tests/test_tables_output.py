@@ -68,6 +68,7 @@ def test_digits_follow_the_uncertainty():
     text = rounded(Estimate(60000.002, 0.000707107))
     assert (text.value, text.error) == ("60000.00200", "0.00071")
     assert number(3e-15, 6.3e-16) == "3.00e-15"
+    assert (number(0, 43), number(0.3, 43)) == ("0", "0.3")
     assert number(-1e-9, 0.5) == "0.00"
     assert rounded(Estimate(2, nan, 1.0256, 40)).low == "1.03"
 

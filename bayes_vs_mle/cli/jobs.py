@@ -13,7 +13,7 @@ from bayes_vs_mle.cli.options import Machines, Output, Solving, Source
 from bayes_vs_mle.cli.output import check_paths, print_result, print_sections, quiet_stdout
 from bayes_vs_mle.cli.pages import annotated, command_line, series_exhibits
 from bayes_vs_mle.cli.replicates import Plan, resumable
-from bayes_vs_mle.cli.targets import load_target, model_file
+from bayes_vs_mle.cli.targets import data_kinds, load_target, model_file
 from bayes_vs_mle.comparison import Comparison, compare, load
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
@@ -94,6 +94,9 @@ def sweep(source: Source, solving: Solving, output: Output, along: str | None, s
     slider = target.slider if isinstance(target, Problem) else None
     if not (axis := slider if along is None else values.axis("--along", along)):
         raise InputError("say which input to vary, with --along INPUT=V1,V2")
+    if not isinstance(target, Problem) and (kind := data_kinds(target).get(axis[0])):
+        for value in axis[1]:
+            kind.convert(axis[0], value)
     with quiet_stdout():
         result = study.sweep(target, *axis, score=score, **arguments)
     print_result(output.format, result.printout())

@@ -51,6 +51,10 @@ _KEYWORDS = {
     "NegativeBinomial": ("n", "p"),
     "StudentT": ("nu", "mu", "sigma"),
     "AsymmetricLaplace": ("b", "kappa", "mu"),
+    "BetaBinomial": ("n", "alpha", "beta"),
+    "HyperGeometric": ("good", "bad", "n"),
+    "SkewNormal": ("mu", "sigma", "alpha"),
+    "Triangular": ("lower", "c", "upper"),
 }
 
 
@@ -120,17 +124,20 @@ class _Writer:
             given = [each for each in node.inputs if hasattr(each.type, "ndim")]
         else:
             given = list(op.dist_params(node)) if hasattr(op, "dist_params") else node.inputs
-        if name in _LOCATED:
+        base, limits = name, []
+        if hasattr(op, "base_rv_op"):  # A truncation: the size, the base's parameters, the limits.
+            base, given, limits = name.removeprefix("Truncated"), given[1:-2], given[-2:]
+        if base in _LOCATED:
             given = given[-1:]
-        keywords = _KEYWORDS.get(name, ())
+        keywords = _KEYWORDS.get(base, ())
         if len(keywords) != len(given):
-            return call(name, map(write, given))
+            return call(name, map(write, [*given, *limits]))
         arguments = []
         for keyword, argument in zip(keywords, map(self._bare, given), strict=True):
             if keyword == "scale" and self._is(argument, "Reciprocal"):
                 keyword, argument = "rate", argument.owner.inputs[0]
             arguments.append(row(identifier(keyword), "=", write(argument)))
-        return call(name, arguments)
+        return call(name, [*arguments, *map(write, limits)])
 
     def _is(self, variable: Var, *operations: str) -> bool:
         opened = variable.owner is not None and variable not in self._named
@@ -181,15 +188,15 @@ class _Writer:
             return joined(_RELATIONS[operation], operands(Binding.SUM), Binding.RELATION)
         match operation:
             case "Add":
-                terms = [each for each in inputs if not _equals(self._bare(each), 0)] or inputs[:1]
-                pieces = [self._written(each).within(Binding.SUM) for each in terms]
-                return joined("+", pieces, Binding.SUM) if len(pieces) > 1 else pieces[0]
+                return self._chain(inputs, "+", Binding.SUM, neutral=0)
+            case "Mul":
+                return self._chain(inputs, "⋅", Binding.PRODUCT, neutral=1)
             case "Sub":
                 first, second = operand(0, Binding.SUM), operand(1, Binding.PRODUCT)
                 return row(first, "−", second, binding=Binding.SUM)
             case "Neg":
                 return row("−", operand(0, Binding.PRODUCT), binding=Binding.SUM)
-            case "Mul" | "Dot":
+            case "Dot":
                 return joined("⋅", operands(Binding.PRODUCT), Binding.PRODUCT)
             case "TrueDiv":
                 return element("mfrac", *operands(), binding=Binding.POWER)
@@ -209,6 +216,13 @@ class _Writer:
             case "Subtensor" | "AdvancedSubtensor" | "AdvancedSubtensor1":
                 return self._indexed(variable)
         return None
+
+    def _chain(self, inputs: list[Var], operator: str, binding: Binding, neutral: int) -> Piece:
+        kept = [each for each in inputs if not _equals(self._bare(each), neutral)] or inputs[:1]
+        pieces = list(map(self._written, kept))
+        if len(pieces) == 1:
+            return pieces[0]
+        return joined(operator, (piece.within(binding) for piece in pieces), binding)
 
     def _indexed(self, variable: Var) -> Piece:
         array, *indices = variable.owner.inputs

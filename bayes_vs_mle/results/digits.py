@@ -46,7 +46,9 @@ def number(value: float, uncertainty: float = inf) -> str:
     last = floor(log10(float(f"{uncertainty:.1e}"))) - 1
     first = floor(log10(max(abs(value), uncertainty)))
     if -5 < first < 7 or (7 <= first < 15 and last <= 0):
-        return f"{value:z.{min(max(-last, 0), 15 - first)}f}"
+        text = f"{value:z.{min(max(-last, 0), 15 - first)}f}"
+        # A bare 0 is kept for exact zeros, such as the lasso's.
+        return f"{value:z.1f}" if text == "0" else text
     return f"{Decimal(float(value)).scaleb(-first):z.{min(max(first - last, 0), 15)}f}e{first}"
 
 

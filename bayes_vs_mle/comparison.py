@@ -86,7 +86,9 @@ class Comparison(Printable):
 
     def hypothesis(self, claim: str) -> Hypothesis:
         """Weigh a claim such as "b < 0.1" by its posterior probability and three p-values."""
-        return weigh(self._live("a hypothesis"), claim, self._problem and self._problem.simulator)
+        return weigh(
+            self._live("a hypothesis"), claim, self._problem.simulator if self._problem else None
+        )
 
     def plot(self, kind: str = "marginals", labels: str | Sequence[str] | None = None) -> "Figure":
         """A Matplotlib figure, of the `labels` or of those that the page shows.
@@ -137,7 +139,7 @@ class Comparison(Printable):
         with progress_bar(progress, "Working out the lesson", 2) as update:
             _ = record.lesson.value
             update(1, "Drawing the page")
-            return write_page(path, comparison_page(record, study and study.replicates))
+            return write_page(path, comparison_page(record, study.replicates if study else None))
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Keep all that a report needs in one netCDF file, which `load` and ArviZ both open."""

@@ -26,7 +26,9 @@ type Outcome = dict[str, Any]
 Design = Literal["fixed", "prior", "resample", "jackknife"]
 
 # One short chain for each replicate: its Monte Carlo error averages out over the study.
-_REPLICATE = Goal(ess=50, r_hat=np.inf, divergent=0.03, chains=1, draws=300, tune=30, seconds=10)
+_REPLICATE = Goal(
+    ess=50, r_hat=np.inf, divergent=0.03, chains=1, draws=300, tune=30, accept=0.78, seconds=10
+)
 _MOST_SHARED_DRAWS = 25_000
 _CANNOT_SIMULATE = (
     "this model cannot be simulated from, because {}; pass simulator=f, where f(truth, rng) "
@@ -149,10 +151,8 @@ class Bench:
                 fitted = np.array([estimate.value for estimate in fit.estimates.values()])
                 if np.isfinite(fitted[wanted]).all():
                     values = np.where(np.isnan(values), fitted, values)
-                elif (
-                    self.experiment.design != "fixed"
-                    or (self.experiment.methods == ("mle",)
-                    and not given)
+                elif self.experiment.design != "fixed" or (
+                    self.experiment.methods == ("mle",) and not given
                 ):
                     break
         if np.isnan(values[wanted]).any():
@@ -234,7 +234,8 @@ class Bench:
         return outcomes
 
     def _fit(self, solver: Solver) -> tuple[dict[str, list[list[float]]], list[str]]:
-        estimates, findings = {}, []
+        estimates: dict[str, list[list[float]]] = {}
+        findings = []
         for method in self.experiment.methods:
             try:
                 fit: Fit = getattr(solver, method).fit

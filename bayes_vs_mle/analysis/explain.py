@@ -160,7 +160,7 @@ class _Splitter:
 
 
 def _holds(mode: Mode | None, name: str, index: int) -> bool:
-    part = mode and mode.main.slices.get(name)
+    part = mode.main.slices.get(name) if mode else None
     return part is not None and part.start <= index < part.stop
 
 
@@ -214,14 +214,11 @@ def _rescaled(surface: Surface, at: int, label: str, error: float) -> tuple[str,
     warp = Warp(np.where(only, surface.lower, -inf), np.where(only, surface.upper, inf))
     low, high = surface.lower[at], surface.upper[at]
     if warp.bounded[at]:
-        box = {
-            "lower": np.where(only, -inf, surface.lower),
-            "upper": np.where(only, inf, surface.upper),
-        }
+        lower, upper = np.where(only, -inf, surface.lower), np.where(only, inf, surface.upper)
         name = f"the log odds of {label}" if isfinite(high - low) else f"log({label})"
         if not isfinite(high - low) and low != 0:
             name = f"the logarithm of {label}'s distance from its bound"
-        return name, replace(warp.surface(surface, jacobian=True), **box), warp
+        return name, replace(warp.surface(surface, jacobian=True), lower=lower, upper=upper), warp
     unit = float(f"{2 * error:.1g}")
 
     tilted = surface.plus(lambda x: -x[at] / unit, lambda x, b: (-x[at] / unit, -b[at] / unit))

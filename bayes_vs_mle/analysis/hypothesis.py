@@ -51,7 +51,7 @@ class _Claim:
 
 def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypothesis:
     """`text` is a label, one of < <= > >= =, and a number."""
-    claim = _parse(text)
+    claim = parse_claim(text)
     index, mode = label_index(solver, claim.label), solver.mle.mode
     low, high = (side[index] for side in solver.density.support(solver.density.main))
     if not low <= claim.value <= high:
@@ -73,8 +73,10 @@ def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypo
             signed, null = _signed_root(profile, claim.value)
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
             ratio = claim.p_value(signed) if solver.mle.calibration is None else nan
-            name, *result = _Repeater(solver, mode, index, claim, null, simulator).p_value(signed)
-            simulated = Answer(name, *result, questions["simulated"])
+            name, chance, error = _Repeater(solver, mode, index, claim, null, simulator).p_value(
+                signed
+            )
+            simulated = Answer(name, chance, error, questions["simulated"])
         wald = claim.p_value(np.divide(estimate.value - claim.value, estimate.error))
     return Hypothesis(
         f"{claim.label} {claim.relation} {claim.value:g}",
@@ -85,7 +87,7 @@ def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypo
     )
 
 
-def _parse(text: str) -> _Claim:
+def parse_claim(text: str) -> _Claim:
     match = _CLAIM.fullmatch(str(text))
     try:
         if match is not None:

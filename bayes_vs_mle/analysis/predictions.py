@@ -71,7 +71,7 @@ def _view(solver: Solver, name: str) -> DataView:
 
         return replace(view, grid=grid, bands=_bands(solver, along))
     order = np.argsort(x)
-    bands = _bands(solver, lambda each: lambda point, f=at_data(each): f(point)[order])  # type: ignore[misc]
+    bands = {method: band.part(order) for method, band in _bands(solver, at_data).items()}
     return replace(view, grid=x[order], bands=bands)
 
 

@@ -32,7 +32,7 @@ class Resources:
 
 
 class StudyInterrupted(KeyboardInterrupt):
-    """Raised on Ctrl-C. Pass `checkpoint` to the same call to go on from the finished replicates."""
+    """Raised on Ctrl-C. Pass `checkpoint` to the same call to go on from where it stopped."""
 
     def __init__(self, checkpoint: Path, finished: int) -> None:
         super().__init__(f"interrupted; {finished:,} finished replicates are kept in {checkpoint}")

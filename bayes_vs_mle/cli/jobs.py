@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bayes_vs_mle import study
+from bayes_vs_mle.analysis.hypothesis import parse_claim
 from bayes_vs_mle.cli import values
 from bayes_vs_mle.cli.description import description
 from bayes_vs_mle.cli.messages import tell
@@ -45,6 +46,8 @@ def run(
     save: Path | None,
 ) -> None:
     arguments = solving.arguments()
+    for claim in extras.hypothesis:
+        parse_claim(claim)
     target = _checked_target(
         source, report=output.report, save=save, checkpoint=machines.checkpoint
     )

@@ -55,7 +55,7 @@ class _Triangle(Op):
 def compressed_normal(
     observed: Var, mean: Var, sigma: Var, parameters: list[Var], value_of: Callable[[Var], Any]
 ) -> Var | None:
-    """The summed normal log density at a cost free of the rows, or None if there is no such form."""
+    """The summed normal log density at a cost free of the rows, or None if none exists."""
     rows = np.size(value_of(observed))
     if rows < FEWEST_ROWS:
         return None
@@ -69,9 +69,8 @@ def compressed_normal(
     width = sum(int(np.prod(dimensions)) for dimensions in shapes)
     if linear is None or width > rows / 2 or width * rows > _MOST_CELLS:
         return None
-    if width > 30 and width**2 > 30 * rows:  # Indexing by group is then cheaper than R.
-        if not any(_is_product(variable) for variable in varying):
-            return None
+    if width**2 > 30 * rows and not any(map(_is_product, varying)):
+        return None  # Indexing by group is then cheaper than R.
     scale, factor = noise
     linear_part = Program(list(coefficients.values()), [linear])
     target = observed.astype("float64") if offset is None else observed - offset

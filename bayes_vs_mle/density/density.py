@@ -38,7 +38,7 @@ class Blueprint:
         self.main, self.long = read_quantities(self.symbolic)
         self.checks = Program([], list(self.objectives.data_checks.values()))
         self.named = {
-            **{root.name: root for root in self.symbolic.data if root.name},
+            **{root.name: root for root in model.data_vars if root in self.symbolic.data},
             **self.symbolic.observed,
         }
         self.costs: dict[tuple[int, ...], Cost] = {}
@@ -83,7 +83,7 @@ class Edges:
 
 
 class Density:
-    """Functions of the coordinates for one data set. `with_data` gives another, without rebuilding."""
+    """Functions of the coordinates for one data set. `with_data` swaps it, with no rebuild."""
 
     def __init__(self, blueprint: Blueprint, data: Data, start: Mapping[Var, Any]) -> None:
         self.blueprint, self.data, self._start_values = blueprint, data, start
@@ -123,7 +123,7 @@ class Density:
         for variable, logp in ({} if usable else blueprint.symbolic.logps).items():
             for root in graph_inputs([logp]):
                 value = root.data if isinstance(root, Constant) else self.data.get(root)
-                if np.ndim(value) and value.dtype.kind == "f" and _is_damaged(value):
+                if isinstance(value, np.ndarray) and value.dtype.kind == "f" and _is_damaged(value):
                     source = f"the data {root.name!r}" if root.name else "an array"
                     raise InputError(f"NaN or infinity in {source}, used by {variable.name!r}")
         verdicts = self.bound(blueprint.checks)()
@@ -147,7 +147,7 @@ class Density:
                 raise InputError(
                     f"the model has no data named {name!r}; it has: {', '.join(named)}"
                 )
-        new = {named[k]: np.asarray(v, dtype=named[k].type.dtype) for k, v in updates.items()}
+        new = {named[k]: _fitted(k, v, named[k]) for k, v in updates.items()}
         data = {**self.data, **new}
         if not updates.keys() <= symbolic.observed.keys():
             data = data | symbolic.observations(data) | new
@@ -283,6 +283,21 @@ class Cost:
     @property
     def seconds_compiled(self) -> float:
         return 5e-6 + 0.7e-9 * self.entries
+
+
+def _fitted(name: str, value: Any, root: Var) -> np.ndarray:
+    """`value` as the array that `root` stands for, if that loses nothing."""
+    try:
+        given = np.asarray(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name!r} needs numbers; got {value!r}") from error
+    lengths = zip(root.type.shape, given.shape, strict=False)
+    if given.ndim != root.ndim or any(fixed not in (None, new) for fixed, new in lengths):
+        raise InputError(f"{name!r} needs shape {root.type.shape}; got {given.shape}")
+    array = given.astype(root.type.dtype, copy=False)
+    if array.dtype.kind != "f" and not np.array_equal(array, given):
+        raise InputError(f"{name!r} holds whole numbers; define it with a float to allow others")
+    return array
 
 
 def _is_damaged(array: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """What a model expects of an observed variable, for drawing a fit over the data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -70,5 +71,5 @@ def expectation(density: Density, name: str) -> Expectation | None:
     return Expectation(at_data, errors, np.ravel(x).astype(float), root.name or "x", along)
 
 
-def _value(root: Var, density: Density) -> np.ndarray | None:
+def _value(root: Var, density: Density) -> Any:
     return root.data if isinstance(root, Constant) else density.data.get(root)

@@ -100,7 +100,8 @@ def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, V
         if slope is not None and can_cross(z) and not set(outcomes).isdisjoint(ancestors([slope])):
             above, below = (
                 substitute(
-                    [slope], {t: pt.full_like(z, float(v[side]), t.dtype) for t, v in outcomes.items()}
+                    [slope],
+                    {t: pt.full_like(z, float(v[side]), t.dtype) for t, v in outcomes.items()},
                 )
                 for side in (0, 1)
             )

@@ -24,6 +24,7 @@ from bayes_vs_mle.density.graphs import (
 )
 from bayes_vs_mle.density.kinks import has_jumps, split_kinks
 from bayes_vs_mle.density.program import Program
+from bayes_vs_mle.density.repeats import counted_rows
 from bayes_vs_mle.density.symbolic import Symbolic
 from bayes_vs_mle.density.walls import Requirement, split_support, without_settled_checks
 
@@ -58,7 +59,7 @@ class Objectives:
         self._pieces = list(symbolic.pieces.values())
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
-        self._walls: dict[Term, list[Requirement]] = {term: [] for term in TERMS["posterior"]}
+        self._walls: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._now, self._always = symbolic.current_ranges, symbolic.lasting_ranges
         for variable, logp in symbolic.logps.items():
             self._add(variable, logp, weighted)
@@ -90,14 +91,8 @@ class Objectives:
             weight = self.weights[variable.name] = pt.tensor(shape=smooth.type.shape)
             smooth = pt.switch(weight > 0, weight * smooth, 0.0)
             requirements = [_only_where(weight > 0, needed) for needed in requirements]
-        elif term == "likelihood" and type(variable.owner.op) is NormalRV:
-            short = compressed_normal(
-                symbolic.observed[variable.name],
-                *symbolic.parameters_of(variable),
-                self._pieces,
-                symbolic.value_of,
-            )
-            smooth = smooth if short is None else short
+        elif variable.name in symbolic.observed:
+            smooth = self._shortened(variable, smooth)
         self._parts[term].append(smooth)
         chart = symbolic.charts.get(variable)
         boxed = chart is not None and (chart.implies_support or term == "latent")
@@ -112,9 +107,21 @@ class Objectives:
             elif boxed or self._now.never_negative(needed.wall) or not self._is_plain(needed.wall):
                 self._holds[term].append(needed.holds)
             else:
-                self._walls[term].append(needed)
+                self._walls[term].append(needed.wall)
         if fixed:
             self.data_checks[variable.name] = _all(fixed)
+
+    def _shortened(self, rv: Var, logp: Var) -> Var:
+        """A cheaper expression with the same sum, where there is one."""
+        symbolic = self.symbolic
+        observed, short = symbolic.observed[rv.name], None
+        if type(rv.owner.op) is NormalRV:
+            mean, sigma = symbolic.parameters_of(rv)
+            short = compressed_normal(observed, mean, sigma, self._pieces, symbolic.value_of)
+        if short is None and observed.ndim:
+            rows = len(symbolic.data[observed])
+            short = counted_rows(logp, rows, self._pieces, symbolic.value_of)
+        return logp if short is None else short
 
     @cached_property
     def _built(self) -> dict[Term, tuple[Var, list[Var] | None]]:
@@ -135,7 +142,7 @@ class Objectives:
         terms = self._support_terms(objective)
         holds = [condition for term in terms for condition in self._holds[term]]
         if with_walls:
-            holds += [needed.wall >= 0 for term in terms for needed in self._walls[term]]
+            holds += [wall >= 0 for term in terms for wall in self._walls[term]]
         return pt.switch(simplified([_all(holds)])[0], value, -np.inf) if holds else value
 
     def _sum(self, objective: Objective) -> tuple[Var, list[Var] | None]:
@@ -182,7 +189,7 @@ class Objectives:
 
     def _edges(self, objective: Objective) -> EdgePrograms | None:
         logp, kinks = split_kinks(self._raw(objective), self._can_cross)
-        tagged = [(t, r.wall) for t in self._support_terms(objective) for r in self._walls[t]]
+        tagged = [(t, wall) for t in self._support_terms(objective) for wall in self._walls[t]]
         if not kinks and not tagged:
             return None
         walls = flattened(pt.minimum(wall, 1e300) for _, wall in tagged)
@@ -223,7 +230,7 @@ class Objectives:
         views = self.symbolic.views(direction)
         along = total(part * views[piece] for part, piece in zip(slope, self._pieces, strict=True))
         product = gradients(along, self._pieces)
-        return product and self.symbolic.program([flattened(product)], direction)
+        return self.symbolic.program([flattened(product)], direction) if product else None
 
     def _term_value(self, term: Term) -> Program:
         value = self._built[term][0] if term in self._built else pt.zeros((), "float64")

@@ -248,7 +248,9 @@ def _performer(node: Any) -> Function:
         known = dict(zip(inner.inputs, arguments, strict=True))
         for step in toposort(inner.outputs):
             given = [known[v] if v in known else pt.constant(v.data) for v in step.inputs]
-            known.update(zip(step.outputs, Elemwise(step.op)(*given, return_list=True), strict=True))
+            known.update(
+                zip(step.outputs, Elemwise(step.op)(*given, return_list=True), strict=True)
+            )
         return Program(arguments, [known[output] for output in inner.outputs]).bind({})
     arrays = [isinstance(variable.type, TensorType) for variable in node.inputs]
     loops = _loops(op)

@@ -71,7 +71,7 @@ class Quantities:
         flat = flattened(self._graphs)
         cost = pt.switch(pt.eq(weights, 0), 0.0, weights * flat).sum()
         slope = gradients(cost, list(self._symbolic.pieces.values()))
-        return slope and self._symbolic.program([cost, flattened(slope)], weights)
+        return self._symbolic.program([cost, flattened(slope)], weights) if slope else None
 
 
 def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
@@ -84,7 +84,7 @@ def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
     with np.errstate(all="ignore"):
         values = symbolic.program(graphs, rewrite=False).bind(data)(point)
     shapes = [np.shape(symbolic.data[stand_in]) for stand_in in symbolic.observed.values()]
-    lengths = {max(shape) for shape in shapes if shape} - {1}
+    lengths = {max(shape) for shape in shapes if shape} - {1, 2, 3}
     random = dependents(graphs, [symbolic.rng])
     main: list[tuple[Variable, Var]] = []
     long: list[tuple[Variable, Var]] = []
@@ -117,7 +117,7 @@ def describe(
         labels = model.coords.get(dim)
         # Repeated coordinates would give two estimates one label.
         usable = labels is not None and len(set(map(str, labels))) == length == len(labels)
-        dims.append(dim if dim and dim not in dims else f"{name}_dim_{axis}")
+        dims.append(dim.replace("/", "_") if dim and dim not in dims else f"{name}_dim_{axis}")
         coords.append(tuple(labels) if usable else tuple(range(length)))
     integer = np.dtype(model[name].type.dtype).kind in "iub"
     return Variable(name, role, tuple(dims), tuple(coords), integer, long)

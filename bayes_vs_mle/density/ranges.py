@@ -1,6 +1,6 @@
 """Interval arithmetic on a graph, to discard the constraints and kinks that cannot be reached."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -22,9 +22,10 @@ from bayes_vs_mle.density.program import Data, evaluate
 type Range = tuple[Any, Any]
 
 _ANY: Range = (-np.inf, np.inf)
-_RISING = {
+_RISING: dict[type, Callable[[Any], Any]] = {
     ps.Exp: np.exp, ps.Identity: np.asarray, ps.Cast: np.asarray, ps.Tanh: np.tanh,
-    ps.Sign: np.sign, ps.Log1p: np.log1p, ps.Expm1: np.expm1, special.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    ps.Sign: np.sign, ps.Log1p: np.log1p, ps.Expm1: np.expm1,
+    special.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     special.Softplus: lambda x: np.logaddexp(0, x), ps.Sqrt: lambda x: np.sqrt(np.maximum(x, 0)),
 }  # fmt: skip
 _FIXED = {special.Erf: (-1, 1), special.Erfc: (0, 2), ps.Sin: (-1, 1), ps.Cos: (-1, 1)}

@@ -7,6 +7,7 @@ import pymc as pm
 from pymc.distributions.simulator import SimulatorRV
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.shape import Shape
+from pytensor.tensor.type import TensorType
 
 from bayes_vs_mle.density.graphs import Var
 from bayes_vs_mle.errors import InputError
@@ -35,6 +36,8 @@ def read_roles(
     """Sort the model's variables, and refuse a model that has nothing to estimate."""
     if not model.free_RVs:
         raise InputError("the model has no parameters: every random variable is observed")
+    if any(not isinstance(rv.type, TensorType) for rv in model.basic_RVs):
+        raise InputError("pymc.dims variables are not supported; use pm.Normal(..., dims=...)")
     sides = _sides(model, potentials or {})
     evidence = [*model.observed_RVs, *(p for p, side in sides.items() if side != "prior")]
     if not evidence:

@@ -5,9 +5,10 @@ from functools import cached_property
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.logprob.basic import conditional_logp
 from pytensor.tensor.random.basic import NormalRV
 
-from bayes_vs_mle.density.graphs import Var, flattened, simplified, stabilised, substitute
+from bayes_vs_mle.density.graphs import Var, flattened, simplified, stabilised, substitute, total
 from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.symbolic import Symbolic
 
@@ -50,7 +51,7 @@ class Simulation:
 
     @cached_property
     def quantiles(self) -> Program | None:
-        """(coordinates, probabilities...) -> each observed variable; None without an inverse cdf."""
+        """(coordinates, probabilities...) -> the observed variables; None with no inverse cdf."""
         symbolic, observed = self._symbolic, self._model.observed_RVs
         chances = [pt.tensor(shape=(None,) * rv.ndim) for rv in observed]
         try:
@@ -65,6 +66,20 @@ class Simulation:
     def _in_coordinates(self, rv: Var) -> Var:
         node = rv.owner.clone_with_new_inputs(self._symbolic.in_coordinates(rv.owner.inputs))
         return node.outputs[rv.index]
+
+    @cached_property
+    def closeness(self) -> Program:
+        """(coordinates, rng) -> the noisy log likelihood of ABC, with every Potential."""
+        symbolic, model = self._symbolic, self._model
+        logps = conditional_logp(symbolic.stand_ins, warn_rvs=False)
+        terms = [*(logps[symbolic.stand_ins[rv]] for rv in model.observed_RVs), *model.potentials]
+        graphs = symbolic.seeded(stabilised([total(symbolic.in_coordinates(terms))]))
+        return symbolic.program(graphs, symbolic.rng, rewrite=False)
+
+    @cached_property
+    def potentials(self) -> Program:
+        symbolic = self._symbolic
+        return symbolic.program([total(symbolic.in_coordinates(self._model.potentials))])
 
     @cached_property
     def residuals(self) -> Program | None:

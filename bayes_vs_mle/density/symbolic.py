@@ -67,6 +67,9 @@ class Symbolic:
     def read_data(self, model: pm.Model) -> dict[Var, Any]:
         """The current values of the model's shared variables and observed arrays."""
         given = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+        given += [
+            rv.owner.op.epsilon for rv in model.observed_RVs if hasattr(rv.owner.op, "epsilon")
+        ]
         graphs = [*model.basic_RVs, *model.potentials, *model.deterministics, *given]
         data = {
             root: root.get_value()

@@ -31,6 +31,7 @@ class Plan:
     warm: bool = False
     steps: int = 400
     known: Callable[[Vector, float], bool] | None = None
+    warped: bool = True  # climb with bounded coordinates on a log scale
     wary: bool = False  # pause where a log-scale coordinate is running out of effect
 
 

@@ -14,7 +14,7 @@ from bayes_vs_mle.solve.search import nearest_top
 from bayes_vs_mle.solve.starts import is_possible
 from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
 
-_LATTICES = ((377, 233), (233, 144), (34, 21))  # Fibonacci: points, and the second axis's stride
+_LATTICES = ((233, 144), (34, 21))  # Fibonacci: points, and the second axis's stride
 _BUDGET_SECONDS = 6.0  # estimated
 
 

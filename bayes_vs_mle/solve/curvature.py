@@ -28,7 +28,7 @@ class Curvature:
     bent: bool = False  # higher derivatives forced shorter steps
 
 
-def axis_scale(surface: Surface, point: Vector, height: float, index: int) -> float:
+def axis_scale(surface: Surface, point: Vector, height: float, index: int | np.integer) -> float:
     """The distance along one axis over which the surface bends by about one unit."""
     wanted = max(0.3, 1e-9 * abs(height))
     size = abs(point[index])
@@ -72,7 +72,7 @@ def difference_step(point: Vector, basis: Matrix, slope: Vector) -> Vector:
 def bending(
     surface: Surface, point: Vector, basis: Matrix, steps: Vector, slope: Vector | None = None
 ) -> tuple[Matrix, Vector]:
-    """Minus the Hessian in `basis`, not yet symmetric, and the steps that stayed where the surface is defined.
+    """Minus the Hessian in `basis`, not yet symmetric, and the steps that were usable.
 
     The differences are one-sided if the slope at the point is given, else central.
     """
@@ -104,7 +104,11 @@ def jitters(point: Vector, moving: Vector) -> list[Vector]:
 def roughness(surface: Surface, point: Vector) -> float:
     """The rounding error in the surface's height near `point`."""
     level = surface.value(point)
-    others = jitters(point, ~surface.integer & ~surface.on_bound(point))
+    moving = ~surface.integer & ~surface.on_bound(point)
+    others = jitters(point, moving)
+    # Differences of huge log gammas are so coarse that a few ulps may not change them.
+    if (huge := moving & (point > 1e5) & (surface.lower == 0)).any():
+        others += [point * (1 + 1e-13 * step * huge) for step in range(1, 7)]
     return max(filter(isfinite, (abs(surface.value(at) - level) for at in others)), default=0.0)
 
 
@@ -117,7 +121,10 @@ def measure(surface: Surface, point: Vector, basis: Matrix) -> Curvature:
         if not basis.shape[1]:
             return Curvature(basis, flat, np.zeros(0), 0.0)
         slope = surface.slope(point, basis)[1]
-        nearby = [surface.slope(other, basis)[1] - slope for other in jitters(point, basis.any(axis=1))[:2]]
+        nearby = [
+            surface.slope(other, basis)[1] - slope
+            for other in jitters(point, basis.any(axis=1))[:2]
+        ]
         noise = float(np.nan_to_num(np.linalg.norm(nearby, axis=1), nan=0, posinf=1e9).max())
         shortest = max(3e3 * noise, 1e-7)
         step = min(max(max(2 * noise ** (1 / 3), 1e-4) * shortening, shortest), 0.5)

@@ -32,6 +32,7 @@ class Goal:
     chains: int = CHAINS
     draws: int = 600
     tune: int = 60
+    accept: float = 0.88
     seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
     calls_ahead: float = 0.0  # gradients in later runs, which a compiled density would also serve
 
@@ -161,7 +162,7 @@ class Drawing:
         for target in targets:
             kept.append(target)
             # Long steps suit a normal posterior; any other would make them diverge.
-            accepts = (0.68, 0.9, 0.97) if target.is_near_normal() else (0.88, 0.97)
+            accepts = (0.68, 0.9, 0.97) if target.is_near_normal() else (self._goal.accept, 0.97)
             if target.space.smooth and self._with_nuts(target, accepts):
                 return self._results[-1]
             if self._is_spent():
@@ -181,7 +182,7 @@ class Drawing:
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Drawn:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
-        draws = 1000
+        draws = 1500
         while True:
             drawn = diagnosed(sampler, density, run(draws))
             self._results.append(drawn)
@@ -209,7 +210,9 @@ class Drawing:
     def _with_nuts(self, target: Target, accepts: Sequence[float]) -> bool:
         goal, density = self._goal, target.space.density
         cost, images = density.cost, len(target.frames)
-        steps: float = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (1 if target.shaped else 4)
+        steps: float = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (
+            1 if target.shaped else 4
+        )
 
         def run(accept: float, starts: Matrix, draws: int) -> Chains:
             nonlocal steps
@@ -260,7 +263,7 @@ class Drawing:
         )
 
     def _extend(self, name: str, target: Target, run: Callable[[Matrix, int], Chains]) -> bool:
-        """Lengthen the chains while that is all they need. On failure the target learns from them."""
+        """Lengthen the chains while that is all they need. If not, the target learns from them."""
         goal, density = self._goal, target.space.density
         before = self._seconds
         standard = run(target.starts(goal.chains, self._rng), goal.draws)

@@ -125,7 +125,7 @@ def _metric(
 ) -> tuple[Matrix, Matrix]:
     """A better basis, and a positive curvature in it.
 
-    An edge of strength w confines a parameter to within 1/w, so if it is that near it counts towards the scale.
+    An edge of strength w confines a parameter to within 1/w, so one that near sets the scale.
     """
     used = strengths > 0
     scaled = jacobian[used] * strengths[used, None]
@@ -143,11 +143,11 @@ def _landed(edges: Edges, point: Vector, back: Matrix, active: Vector, wanted: V
     """`point` moved until the active rows take the wanted values, and no wall is negative."""
     if not active.any():
         return point
-    margin, worst = np.zeros(len(wanted)), np.inf
+    margin, worst, positions = np.zeros(len(wanted)), np.inf, np.flatnonzero(active)
     for attempt in range(12):
         kinks, walls = edges.sides(point)
         rows = np.concatenate([kinks, walls])[active]
-        outside = (np.flatnonzero(active) >= len(kinks)) & (rows < 0)
+        outside = (positions >= len(kinks)) & (rows < 0)
         miss = float(abs(rows - wanted).max())
         if not isfinite(miss) or (not outside.any() and (miss == 0 or miss > worst / 4)):
             break

@@ -7,6 +7,7 @@ sampler need not spend its tuning on them.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -37,7 +38,7 @@ class Frame:
     """A peak as an affine map from standard coordinates to free ones."""
 
     centre: Vector
-    basis: Matrix  # sparse when large
+    basis: Any  # a matrix, sparse when large
     log_weight: float = 0.0
 
 
@@ -53,10 +54,12 @@ class Space:
             np.where(self.integer, -inf, self.shear.lower),
             np.where(self.integer, inf, self.shear.upper),
         )
+        self._is_warped = bool(self.warp.bounded.any())
         self.smooth = not (stepped or self.integer.any())
 
     def points(self, free: Matrix) -> Matrix:
-        points = self.shear.point(self.warp.points(free))
+        warped = self.warp.points(free) if self._is_warped else free
+        points = self.shear.point(warped)
         return points if self.smooth else np.where(self.integer, np.round(points), points)
 
     def free(self, point: Vector) -> Vector:
@@ -80,7 +83,7 @@ class Space:
         if function is None:
             return None
         unfold, shear = self.warp.unfold, self.shear
-        if shear.matrix is None and not self.warp.bounded.any():
+        if shear.matrix is None and not self._is_warped:
             return function
 
         def log_density(free: Vector) -> tuple[float, Vector]:
@@ -140,9 +143,13 @@ class Geometry:
         """Random effects that their data pin down well are easier to sample unstandardised."""
         landscape = self.landscape
         blueprint, laplace = landscape.density.blueprint, landscape.laplace
-        standardised = blueprint.mask(lambda rv: rv in blueprint.symbolic.standardised) & blueprint.latent
-        found = laplace and laplace.conditional(
-            landscape.fill(self.parameters(self.peaks[0].point))
+        standardised = (
+            blueprint.mask(lambda rv: rv in blueprint.symbolic.standardised) & blueprint.latent
+        )
+        found = (
+            laplace.conditional(landscape.fill(self.parameters(self.peaks[0].point)))
+            if laplace
+            else None
         )
         if laplace is None or found is None or not standardised.any():
             return False

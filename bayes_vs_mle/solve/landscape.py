@@ -1,4 +1,4 @@
-"""One objective of one density as a surface over the parameters, latent variables integrated out."""
+"""One objective as a surface over the parameters, with latent variables integrated out."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -45,7 +45,9 @@ class Landscape:
             value, function = self.laplace.value, self.laplace.value_and_gradient
             seconds *= 10 + 8 * self.laplace.width
         self.calls = 0
-        self.surface = self._surface(self._counted(value), function and self._counted(function), seconds)
+        self.surface = self._surface(
+            self._counted(value), function and self._counted(function), seconds
+        )
         if self.laplace is None:
             self.surface = replace(self.surface, edges=self._edges())
 
@@ -168,7 +170,9 @@ class Landscape:
         for index in np.flatnonzero(self.surface.integer)[:20]:
             priors = density.bound(density.blueprint.objectives.pointwise("prior")[1])
             for step in np.outer([-1, 1], np.arange(len(peak.point)) == index):
-                allowed = all(np.isfinite(logp).all() for logp in priors(self.fill(peak.point + step)))
+                allowed = all(
+                    np.isfinite(logp).all() for logp in priors(self.fill(peak.point + step))
+                )
                 if allowed and self.surface.value(peak.point + step) == -inf:
                     return True
         return False

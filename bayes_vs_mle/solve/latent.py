@@ -79,7 +79,7 @@ class Laplace:
         sizes = np.bincount(groups)[groups]
         if sizes.max() > MOST_COUPLED:
             raise IntractableError(
-                f"{sizes.max():,} of them are linked to one another, and the limit is {MOST_COUPLED}"
+                f"{sizes.max():,} of them are linked together, and the limit is {MOST_COUPLED}"
             )
         order = np.argsort(groups, kind="stable")
         return [indices[order[sizes[order] == size]].reshape(-1, size) for size in np.unique(sizes)]

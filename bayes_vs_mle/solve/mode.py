@@ -166,8 +166,8 @@ class Mode:
         for index in np.flatnonzero(walked & ~self.held):
             if index not in self.loose:
                 self._check_error(int(index))
-        for index, looseness in self.loose.items():
-            self.values[index], self.errors[index] = looseness.value, nan
+        for at, looseness in self.loose.items():
+            self.values[at], self.errors[at] = looseness.value, nan
 
     def _check_error(self, index: int) -> None:
         """Compare the Hessian's error with the profile, which flat directions do not disturb."""
@@ -221,10 +221,10 @@ class Mode:
             self.held[index]
             and not parked
             and not any(
-                profile.at(level).drop < (1e-9 if profile.whole else LEVEL / 100)
+                profile.at(beside).drop < (1e-9 if profile.whole else LEVEL / 100)
                 for side in (-1, 1)
                 if profile.bounds[0]
-                <= (level := centre + side * (1 if profile.whole else profile.scale / 30))
+                <= (beside := centre + side * (1 if profile.whole else profile.scale / 30))
                 <= profile.bounds[1]
             )
         ):
@@ -236,15 +236,22 @@ class Mode:
             if abs(limit - centre) > 1e-6 * profile.scale
         }
 
-        def is_level(side: int, share: float) -> bool:
-            if not isfinite(rooms[side]):
-                return profile.deepest(side)[0] < LEVEL
-            distance = (
-                np.ceil(abs(share * rooms[side])) * side if profile.whole else share * rooms[side]
+        def is_level(side: int, distance: float, tolerance: float) -> bool:
+            return (
+                profile.at(centre + side * (np.ceil(distance) if profile.whole else distance)).drop
+                < tolerance
             )
-            return profile.at(centre + distance).drop < (LEVEL if share > 0.5 else 1e-9)
 
-        level = [side for side in rooms if is_level(side, 0.98)]
+        def stays_level(side: int) -> bool:
+            room = abs(rooms[side])
+            if not isfinite(room):
+                return profile.deepest(side)[0] < LEVEL
+            # From far out on the way to infinity, all of the fall lies in the last per cent.
+            margin = min(0.02 * room, 4 * abs(limits[side]))
+            margin = margin if margin > 1e-9 * room else 0.02 * room
+            return is_level(side, room - margin, LEVEL)
+
+        level = [side for side in rooms if stays_level(side)]
         self._witnesses += [
             profile.deepest(side)[1].point
             if not isfinite(rooms[side])
@@ -256,7 +263,10 @@ class Mode:
             return Looseness("runaway", endless[0] * inf)
         if level and len(level) == len(rooms):
             return Looseness("flat")
-        if any(isfinite(rooms[side]) and is_level(side, 0.02) for side in rooms):
+        if any(
+            isfinite(room) and is_level(side, 0.02 * abs(room), 1e-9)
+            for side, room in rooms.items()
+        ):
             low, high = (profile.limit(side, 1e-7) for side in (-1, 1))
             return Looseness("plateau", self.values[index], low, high)
         return None

@@ -88,7 +88,11 @@ def optimise(
         kind = _NORMAL[method]
         return dict(zip(long.labels, (_normal(*row, level, kind) for row in rows), strict=True))
 
-    height = inf if mode.peak.verdict == "unbounded" else mode.peak.height
+    height = (
+        inf
+        if mode.peak.verdict == "unbounded"
+        else mode.peak.height * (abs(mode.peak.height) > 1e-90) + 0.0
+    )
     fit = Fit(
         method,
         level,

@@ -48,8 +48,9 @@ def ascend(
     parked = np.zeros(surface.size, bool) if parked is None else parked & ~fixed
     for _ in range(8 + surface.size // 2):
         moving = ~fixed & ~parked & ~surface.on_bound(point)
-        warp = Warp(np.where(moving, surface.lower, -inf), np.where(moving, surface.upper, inf))
-        opened, free = warp.surface(surface), warp.free(point)
+        bent = moving & plan.warped
+        warp = Warp(np.where(bent, surface.lower, -inf), np.where(bent, surface.upper, inf))
+        opened, free = warp.surface(surface) if plan.warped else surface.boxed(), warp.free(point)
         if basis is None or basis.shape[1] != moving.sum() or basis[~moving].any():
             free = _scales_first(opened, free, warp.bounded)
             along, this_plan = axis_basis(opened, free, moving), replace(plan, warm=False)
@@ -62,6 +63,17 @@ def ascend(
         point, height, arrived = surface.clip(point), ascent.height, ascent.arrived
         basis = ascent.basis * stretch[:, None]
         if not isfinite(height) or (known is not None and known(point, height)):
+            break
+        if not (plan.warped or arrived):
+            plan = replace(plan, warped=True)
+            continue
+        if (
+            arrived
+            and not surface.on_bound(point).any()
+            and not parked.any()
+            and not ascent.paused
+            and (np.linalg.norm(ascent.basis[warp.bounded], axis=1) <= 2).all()
+        ):
             break
         loose = warp.bounded & ((np.linalg.norm(ascent.basis, axis=1) > 2) | (not arrived))
         settled, height = _settle_bounds(surface, point, height, loose, fixed)

@@ -1,6 +1,6 @@
 """The posterior: choose how to sample it, check that it exists, and summarise it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isfinite, nan
 
@@ -12,7 +12,7 @@ from bayes_vs_mle.density.objectives import Objective
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind
 from bayes_vs_mle.results.fit import Diagnostics, Fit, Later, Sampling
-from bayes_vs_mle.solve import samplers
+from bayes_vs_mle.solve import samplers, smc
 from bayes_vs_mle.solve.drawing import Drawing, Drawn, Goal, Target
 from bayes_vs_mle.solve.geometry import Geometry, Space, axis_frame
 from bayes_vs_mle.solve.landscape import Landscape
@@ -71,7 +71,7 @@ def _draw(
     """The draws, and the main quantities at each peak that they cover."""
     drawing, blueprint = Drawing(goal, rng), density.blueprint
     if blueprint.roles.simulated:
-        return drawing.repeatedly("SMC-ABC", density, lambda n: samplers.abc(density, n, rng)), []
+        return drawing.repeatedly("SMC-ABC", density, lambda n: smc.abc(density, n, rng)), []
     start = density.start if mode is None else mode.landscape.expand(mode.peak.point)
     if blueprint.integer.sum() > _MOST_INTEGERS_SLICED:
         name = "PyMC's compound step"
@@ -123,7 +123,7 @@ def _improper(geometry: Geometry, mode: Mode, tails: list[Tail]) -> Finding | No
         return None
     named = tuple(labels[_labels_moved(geometry, coordinates)].tolist())
     message = (
-        f"The posterior does not exist: its density in {listed(named)} does not fall fast enough to "
+        f"The posterior does not exist: its density in {listed(named)} falls too slowly to "
         "have a finite total, so any draws would be meaningless. Use a proper prior that keeps "
         "scales away from zero, or more data."
     )
@@ -207,13 +207,22 @@ def _multimodal(drawn: Drawn, peaks: list[Vector]) -> Iterator[Finding]:
         yield Finding("multimodal", labels, message, "posterior")
 
 
-def _estimates(values: np.ndarray, level: float, interval: IntervalKind) -> list[Estimate]:
+def _estimates(
+    values: np.ndarray, level: float, interval: IntervalKind, short: bool = False
+) -> list[Estimate]:
     series = values.reshape(-1, values.shape[-1])
-    low, middle, high = np.quantile(series, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+    # From a short chain the usual quantiles cover too little, on average; Weibull's do not.
+    chances = [(1 - level) / 2, 0.5, (1 + level) / 2]
+    low, middle, high = np.quantile(
+        series, chances, axis=0, method="weibull" if short else "linear"
+    )
     if interval == "hdi":
         low, high = array_stats.hdi(series.T, prob=level).T
     columns = (middle, series.std(axis=0, ddof=1), low, high)
-    return [Estimate(*row, interval) for row in zip(*(c.tolist() for c in columns), strict=True)]
+    return [
+        Estimate(value, error, low, high, interval)
+        for value, error, low, high in zip(*(c.tolist() for c in columns), strict=True)
+    ]
 
 
 def _fit(
@@ -229,7 +238,10 @@ def _fit(
     estimates = {
         label: replace(e, error=nan if order < 1.05 else inf) if isfinite(order) else e
         for label, e, order in zip(
-            main.labels, _estimates(drawn.values, level, interval), orders, strict=True
+            main.labels,
+            _estimates(drawn.values, level, interval, not thorough),
+            orders,
+            strict=True,
         )
     }
     errors = np.full(main.size, nan)
@@ -251,7 +263,7 @@ def _fit(
         Later(lambda: summarise(tree.value, main.variables, estimates, level)),
     )
 
-    def long_estimates() -> dict[str, Estimate]:
+    def long_estimates() -> Mapping[str, Estimate]:
         (values,) = evaluate_draws(drawn, long.values)
         return dict(zip(long.labels, _estimates(values, level, interval), strict=True))
 

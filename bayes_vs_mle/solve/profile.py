@@ -61,6 +61,9 @@ class Profile:
         lows, highs = landscape.density.support(landscape.density.main)
         self.bounds = (float(lows[index]), float(highs[index]))
         self._on_edge = peak.contact is not None and bool(peak.contact.active.any())
+        # Walls are mostly straight in the coordinates as declared, and are then met in one step.
+        self._on_wall = peak.contact is not None and bool(peak.contact.walls.any())
+        self._parked = self._at >= 0 and peak.parked is not None and bool(peak.parked[self._at])
         self._trusted = isfinite(scale) and scale > 0
         self.scale = scale if self._trusted else self._own_scale()
         basis = peak.basis if self._trusted else None
@@ -70,6 +73,8 @@ class Profile:
     def _own_scale(self) -> float:
         if self.whole:
             return 1.0
+        if self._parked:
+            return abs(self.centre)
         surface, point = self._surface, self._peak.point
         if self._on_edge:  # Axes may have no room there, but the peak's basis knows the edges.
             scale = float(np.linalg.norm(self._quantity.slope(point, self._peak.basis)[1]))
@@ -119,7 +124,7 @@ class Profile:
         return [np.where(surface.integer, near.point, guess) for guess in inside] + self._also
 
     def _solve(self, level: float, near: Node, guesses: list[Vector]) -> Node:
-        surface, plan = self._surface, Plan(warm=True, steps=200)
+        surface, plan = self._surface, Plan(warm=True, steps=200, warped=not self._on_wall)
         held = np.arange(surface.size) == self._at
         if self._at >= 0:
             placed = [surface.clip(np.where(held, level, guess)) for guess in guesses]
@@ -165,6 +170,8 @@ class Profile:
         bound = self.bounds[side > 0]
         room = abs(bound - self.centre)
         inside, before, distance = 0.0, 0.0, self.scale * sqrt(cutoff / 2)
+        if self._parked and not isfinite(bound):
+            return bound
         if room < 1e-99 or room <= 4e-16 * abs(self.centre):
             return bound
         for _ in range(60):
@@ -173,6 +180,8 @@ class Profile:
                 distance = room if room - inside < 0.02 * room else inside + 0.8 * (room - inside)
             distance = max(round(distance), inside + 1) if self.whole else distance
             node = self.at(bound if distance == room else self.centre + side * distance)
+            if before < LEVEL and inside and cutoff / 1e3 < self.noise(node.point) > node.drop / 10:
+                return bound  # It was level until rounding error took over.
             if node.drop >= cutoff:
                 return self._crossing(side, cutoff, inside, distance)
             far = distance > 1e3 * max(abs(self.centre), self.scale)

@@ -92,7 +92,9 @@ class _Chain:
         return {"point": point}
 
 
-def nuts(log_density: LogDensity, starts: Matrix, tuning: Tuning, rng: np.random.Generator) -> Chains:
+def nuts(
+    log_density: LogDensity, starts: Matrix, tuning: Tuning, rng: np.random.Generator
+) -> Chains:
     """nutpie's NUTS, one chain from each start."""
     size, tune = starts.shape[1], tuning.tune
 
@@ -193,18 +195,6 @@ def compound(density: Density, start: Vector, draws: int, rng: np.random.Generat
     diverging = tree["sample_stats"].get("diverging")
     statistics = {} if diverging is None else {"diverging": diverging.values}
     return Chains(_points(density, tree), statistics, CHAINS * (draws + 500) * density.size)
-
-
-def abc(density: Density, draws: int, rng: np.random.Generator) -> Chains:
-    """PyMC's sequential Monte Carlo, for a model that can only be simulated."""
-    with _quietly():
-        tree = pm.sample_smc(
-            draws,
-            correlation_threshold=0.1,
-            compile_kwargs={"mode": "FAST_COMPILE"},
-            **_options(model_with_data(density), rng),
-        )
-    return Chains(_points(density, tree), {}, CHAINS * draws * 30)
 
 
 def _options(model: pm.Model, rng: np.random.Generator) -> dict[str, Any]:

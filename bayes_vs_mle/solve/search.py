@@ -30,7 +30,7 @@ def nearest_top(surface: Surface, point: Vector, basis: Matrix, tolerance: float
     """A quick climb with no verdict, for the many refits of a simulation."""
     if surface.integer.any():
         return best_integers(surface, point)
-    return ascend(surface, point, Plan(tolerance), basis)
+    return ascend(surface, point, Plan(tolerance, warm=True, warped=surface.edges is None), basis)
 
 
 def best_integers(surface: Surface, point: Vector, held: Vector | None = None) -> Peak:
@@ -99,7 +99,9 @@ class Search:
             turn < min(6 + 8 * self._others + 12 * self._doubtful(), 90) and self._has_time()
         ):
             candidate = starts.varied(self.peaks[0], turn)
-            refined = starts.least_squares(candidate, brief=True) if self._others and turn % 2 else []
+            refined = (
+                starts.least_squares(candidate, brief=True) if self._others and turn % 2 else []
+            )
             self._try(refined or [candidate])
             turn += 1
             if (
@@ -152,15 +154,18 @@ class Search:
             best = self.peaks[0]
             if rough.height > best.height - _WORTH_KEEPING or best.verdict != "converged":
                 self.add(local_peak(self._surface, rough.point, rough.basis))
-            elif rough.verdict == "converged":
+            elif rough.verdict == "converged" and not self._surface.on_bound(rough.point).any():
                 self._others += 1
 
     def _is_known(self, point: Vector, height: float) -> bool:
         for peak, whitener in zip(self.peaks, self._whiteners, strict=True):
-            if peak.verdict == "converged" and -1e-6 < peak.height - height < 0.02:
+            if peak.verdict == "converged" and -1e-6 < (drop := peak.height - height) < 0.3:
                 shift = point - peak.point
                 whitened = whitener @ shift
-                if whitened.dot(whitened) < 0.1 and not shift[self._surface.integer].any():
+                if (
+                    abs(whitened.dot(whitened) / 2 - drop) < 0.03
+                    and not shift[self._surface.integer].any()
+                ):
                     return True
         return False
 

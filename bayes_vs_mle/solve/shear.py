@@ -58,8 +58,9 @@ class Shear:
             return edges.lagrangian(self.point(slack), matrix @ basis, *duals)
 
         sheared = edges and Edges(lambda slack: edges.sides(self.point(slack)), lagrangian)
-        box = {"lower": self.lower, "upper": self.upper}
-        return replace(inner, value=value, slope=slope, edges=sheared, **box)
+        return replace(
+            inner, value=value, slope=slope, edges=sheared, lower=self.lower, upper=self.upper
+        )
 
     def embedded(self, density: Density, kept: Vector) -> "Shear":
         """This shear of the `kept` coordinates, as one of them all."""

@@ -83,7 +83,7 @@ class Solver:
 
     def _optimum(self, method: Any) -> Optimum:
         known: Optimum | None = getattr(self._like, method, None)
-        search = known and known.mode and known.mode.search
+        search = known.mode.search if known and known.mode else None
         with np.errstate(all="ignore"):
             return optimise(
                 self.density,
@@ -93,7 +93,7 @@ class Solver:
                 profile=self.options.profile,
                 hints=search.peaks[:4] if search else (),
                 thorough=not search or search.is_rugged,
-                calibration=known and known.calibration,
+                calibration=known.calibration if known else None,
             )
 
     @cached_property

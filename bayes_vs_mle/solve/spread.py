@@ -26,7 +26,7 @@ def sensitivities(
 def latent_variance(landscape: Landscape, group: Quantities, point: Vector) -> Vector:
     """The part of each quantity's variance that is left when the parameters are known."""
     variance, laplace = np.zeros(group.size), landscape.laplace
-    found = laplace and laplace.conditional(landscape.fill(point))
+    found = laplace.conditional(landscape.fill(point)) if laplace else None
     if laplace is None or found is None:
         return variance
     values = landscape.density.bound(group.values)
@@ -43,7 +43,7 @@ def latent_variance(landscape: Landscape, group: Quantities, point: Vector) -> V
 def _rise(
     function: Callable[[Vector], Vector], point: Vector, along: Vector, step: float
 ) -> Vector:
-    rise = np.nan
+    rise = np.array(np.nan)
     for _ in range(4):
         change = (function(point + step * along) - function(point - step * along)) / (2 * step)
         rise = np.where(np.isfinite(rise), rise, change)

@@ -23,7 +23,9 @@ class Starts:
         self._landscape, self._surface, self._rng = landscape, landscape.surface, rng
         self._warp = Warp(self._surface.lower, self._surface.upper)
         observed = [np.ravel(values) for values in landscape.density.observed.values()]
-        data = np.concatenate([values[:: 1 + len(values) // 5000] for values in observed] or [[0]])
+        data = np.concatenate(
+            [values[:: 1 + len(values) // 5000] for values in observed] or [np.zeros(1)]
+        )
         self._data = data.astype(float)
         self._origin = self._surface.clip(np.nan_to_num(landscape.start))
 
@@ -105,7 +107,9 @@ class Starts:
                 (start / size)[moving],
                 method=method,
                 x_scale=scale,
-                max_nfev=60 if brief else int(min(3000, 0.3 / (self._surface.seconds * len(start))) + 30),
+                max_nfev=60
+                if brief
+                else int(min(3000, 0.3 / (self._surface.seconds * len(start))) + 30),
             )
             found.append(self._whole(placed(fit.x)))
         return found
@@ -170,8 +174,9 @@ class Starts:
         singles = list(np.eye(size, dtype=bool)) if size <= 12 else []
         pairs = [a | b for a, b in combinations(singles, 2)]
         for flipped in (~self._warp.bounded, *singles, *pairs):
-            if (flipped & (point != 0)).any():
-                yield self._whole(np.where(flipped, -point, point))
+            image = self._whole(np.where(flipped, -point, point))
+            if (image != point).any() and not self._surface.on_bound(image)[flipped].any():
+                yield image
         arrays = density.variables(self._landscape.fill(point))
         vectors = {rv.name: arrays[rv.name] for rv in density.blueprint.model.free_RVs if rv.ndim}
         for length in {len(array) for array in vectors.values()} & set(range(2, 7)):

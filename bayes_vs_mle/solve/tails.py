@@ -9,11 +9,10 @@ from math import inf, isfinite, log
 import numpy as np
 
 from bayes_vs_mle.solve.ascent import Plan
-from bayes_vs_mle.solve.curvature import axis_basis, bending, difference_step, symmetric
+from bayes_vs_mle.solve.curvature import axis_basis, measure
 from bayes_vs_mle.solve.geometry import Geometry
-from bayes_vs_mle.solve.peak import ascend
-from bayes_vs_mle.solve.profile import without_axis
-from bayes_vs_mle.solve.surface import Matrix, Surface, Vector
+from bayes_vs_mle.solve.peak import Peak, ascend
+from bayes_vs_mle.solve.surface import Matrix, Surface
 
 _DEPTH = 20.0  # What lies further below the peak than this is out of any sampler's reach.
 _MOST_WALKED = 30
@@ -78,10 +77,9 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
         found = ascend(surface, max(guesses, key=surface.value), Plan(1e-6, True, 60), basis, held)
         if not isfinite(found.height):
             return inf
-        basis = without_axis(found.basis, index)
+        basis, volume = _width(surface, found)
         reach = distance if logarithmic else log(distance)
-        mass = found.height + _log_volume(surface, found.point, found.basis)
-        mass += 0 if logarithmic else reach
+        mass = found.height + volume + (0 if logarithmic else reach)
         slope, last, top = (last[1] - mass) / (reach - last[0] or 1), (reach, mass), max(top, mass)
         if mass < top - _DEPTH:
             return slope if slope > 0.1 else inf
@@ -90,15 +88,13 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
     return slope
 
 
-def _log_volume(surface: Surface, point: Vector, basis: Matrix) -> float:
-    """The log width of the peak in the directions that `basis` spans."""
-    moving = basis.any(axis=1)
+def _width(surface: Surface, peak: Peak) -> tuple[Matrix, float]:
+    """A basis that fits the peak, and the log of its volume."""
+    basis, moving = peak.basis, peak.basis.any(axis=1)
     if not moving.any() or moving.sum() != basis.shape[1]:
-        return 0.0
-    volume = float(np.linalg.slogdet(basis[moving])[1])
-    if surface.edges is not None and surface.edges.sides(point)[0].size:
-        return volume  # Kinks have no curvature, but the basis already reflects them.
-    slope = surface.slope(point, basis)[1]
-    matrix = bending(surface, point, basis, difference_step(point, basis, slope))[0]
-    bends = np.linalg.eigvalsh(symmetric(matrix))
-    return volume - 0.5 * float(np.log(np.maximum(abs(bends), 1e-6)).sum())
+        return basis, 0.0
+    # Edges have no curvature, but the climb's basis already reflects them.
+    if peak.contact is None or not (peak.contact.signs.size or peak.contact.active.any()):
+        curvature = measure(surface, peak.point, basis)
+        basis = basis if curvature.flat.size else curvature.basis
+    return basis, float(np.linalg.slogdet(basis[moving])[1])

@@ -54,7 +54,7 @@ def build_tree(drawn: Drawn) -> xr.DataTree:
     rows = sum(map(np.size, density.observed.values()))
     for group, term in (("log_likelihood", "likelihood"), ("log_prior", "prior")):
         if not blueprint.roles.simulated and (term == "prior" or rows * count <= MOST_CELLS):
-            names, program = blueprint.objectives.pointwise(term)  # type: ignore[arg-type]
+            names, program = blueprint.objectives.pointwise(term)
             groups[group] = described(
                 dict(zip(names, evaluate_draws(drawn, program), strict=True)), 2
             )

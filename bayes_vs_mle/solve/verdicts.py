@@ -118,10 +118,10 @@ class Verdicts:
                 "no_maximum",
                 kinds["runaway"] + kinds["flat"],
                 f"The {self._objective} never falls as "
-                f"{listed(self._mode.main.labels[index] for index in kinds['runaway'])} runs off to "
+                f"{listed(self._mode.main.labels[index] for index in kinds['runaway'])} runs to "
                 f"infinity, so there is no finite {self._estimator}"
                 + (f", and {free} is left undetermined" if free else "")
-                + ". The data set a limit on one side only. Quote that limit, or use a proper prior.",
+                + ". The data set a limit on one side only: quote it, or use a proper prior.",
             )
         elif kinds["flat"]:
             labels = [self._mode.main.labels[index] for index in kinds["flat"]]
@@ -204,9 +204,7 @@ class Verdicts:
             return message
         count = self._calibration.simulations
         source = f"{count} simulated data sets" if count >= 20 else "its large-sample law"
-        return (
-            f"{message} Chi-square does not apply, so the interval's cut-off comes from {source}."
-        )
+        return f"{message} Chi-square does not apply, so the cut-off comes from {source}."
 
     def _rivals(self) -> Iterator[Finding]:
         mode = self._mode
@@ -222,7 +220,7 @@ class Verdicts:
                 np.flatnonzero(differ.any(axis=0)),
                 f"The {self._objective} has {differ.any(axis=1).sum() + 1} peaks of similar height "
                 f"in {{labels}}; the one at {mode.main.labels[index]} = "
-                f"{number(others[row, index], mode.errors[index])} {height}. The error and interval "
+                f"{number(others[row, index], mode.errors[index])} {height}. Error and interval "
                 "describe the peak shown. If the peaks are mirror images, constrain the order or "
                 "sign.",
             )

@@ -1,0 +1,190 @@
+"""Repeated experiments."""
+
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from checks import close
+from dask.distributed import Client, LocalCluster
+from scipy import stats
+
+import bayes_vs_mle as bvm
+from bayes_vs_mle.analysis import repeat as repeat_module
+
+VALUES = np.array([2.7, 0.6, 2.7, 3.2, 1.7, 1.0, 2.1, 1.8, 1.6, 2.3])
+
+
+def normal_mean(size=4):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 2), 1, observed=np.resize(VALUES, size))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("truth", "exact"), [(0.1, (0.6497, 0.9872, 0.9298)), (0.4, (0.8989, 0.9413, 0.9817))]
+)
+def test_binomial_coverage_matches_the_exact_table(truth, exact):
+    table = bvm.repeat(bvm.get_problem("black-hole-fraction"), truth={"b": truth}).table()
+    mle, posterior = table.loc["mle", "b"], table.loc["posterior", "b"]
+    found = (mle.wald_coverage, mle.coverage, posterior.coverage)
+    for coverage, known in zip(found, exact, strict=True):
+        assert abs(coverage - known) < 4 * np.sqrt(known * (1 - known) / 1000)
+    assert abs(mle.bias) < 4 * mle.bias_error < 0.025
+    assert table.failed.sum() == 0
+
+
+def test_replicates_with_no_estimate_are_counted():
+    with pm.Model() as model:
+        pm.Binomial("k", 3, logit_p=pm.Normal("b"), observed=1)
+    study = bvm.repeat(model, truth={"b": 0.0}, repeats=400, methods=["mle"])
+    failed = study.table().loc["mle", "b"].failed
+    assert failed == study.replicates.findings["mle: no_maximum"]
+    assert failed == close(100, 0, 4 * np.sqrt(400 * 3 / 16))
+
+
+def test_calibration_passes_on_a_right_model_and_fails_on_a_wrong_one():
+    def noisier(truth, rng):
+        return {"y": rng.normal(truth["mu"], 2.5, 4)}
+
+    settings = {"truth": "prior", "repeats": 120, "methods": ["posterior"], "workers": 1}
+    assert bvm.repeat(normal_mean(), **settings).calibration().passed.all()
+    assert not bvm.repeat(normal_mean(), simulator=noisier, **settings).calibration().passed.any()
+
+
+QUICK = {"methods": ["mle"], "profile": False, "workers": 1}
+
+
+def test_the_gaussian_error_follows_the_cramer_rao_bound():
+    series = bvm.error_curve(normal_mean, [4, 400], truth={"mu": 1}, repeats=200, **QUICK)
+    table = series.table()
+    assert list(table.cramer_rao) == close([0.5, 0.05])
+    assert (abs(table.rmse - table.cramer_rao) < 4 * table.rmse_error).all()
+    assert series.rates()["mle", "mu"] == close(-0.5, 0, 0.1)
+
+
+def test_the_box_converges_as_one_over_n():
+    series = bvm.error_curve(bvm.get_problem("box"), [10, 1000], repeats=80, **QUICK)
+    assert [series.rates()[name, "mu"] for name in ("mle", "mean")] == close([-1, -0.5], 0, 0.16)
+    assert series.table().cramer_rao.isna().all()
+
+
+def test_the_lighthouses_mean_does_not_converge():
+    rates = bvm.error_curve(bvm.get_problem("lighthouse"), [10, 1000], repeats=80, **QUICK).rates()
+    assert [rates[name, "mu"] for name in ("mle", "mean")] == close([-0.5, 0], 0, 0.2)
+
+
+def test_coverage_follows_the_truth():
+    series = bvm.coverage_curve(
+        normal_mean(), "mu", [0.0, 15.0], repeats=150, methods=["map"], workers=1
+    )
+    sd = 4.25**-0.5
+    for truth, row in series.table().droplevel([1, 2]).iterrows():
+        miss = stats.norm(-truth / 17, 8 / 17)
+        assert (
+            abs(row.coverage - (miss.cdf(1.96 * sd) - miss.cdf(-1.96 * sd)))
+            < 4 * row.coverage_error
+        )
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("parametric", 10**-0.5),
+        ("resample", VALUES.std() / 10**0.5),
+        ("jackknife", stats.sem(VALUES)),
+    ],
+)
+def test_bootstrap_and_jackknife(kind, expected):
+    row = bvm.bootstrap(normal_mean(10), kind, repeats=300, workers=1).loc["mu"]
+    assert abs(row.error - expected) <= 4 * row.error_error + 1e-8 < 0.25 * expected
+
+
+def test_a_potential_needs_a_simulator():
+    with pm.Model() as model:
+        pm.Potential("fit", -0.5 * (pm.Data("y", 1.0) - pm.Flat("mu")) ** 2)
+    with pytest.raises(bvm.InputError, match="simulator="):
+        bvm.repeat(model, repeats=5)
+    study = bvm.repeat(model, repeats=5, simulator=lambda truth, rng: {"y": truth["mu"] + 3})
+    assert study.table().loc["mle", "mu"].bias == close(3)
+
+
+@pytest.mark.parametrize("truth", [{"nu": 1}, {"b": 2}, {"b": np.nan}, {"b": [0.1, 0.2]}, "other"])
+def test_a_bad_truth_is_refused(truth):
+    with pytest.raises(bvm.InputError, match="truth"):
+        bvm.repeat(bvm.get_problem("black-hole-fraction"), truth=truth, repeats=5)
+
+
+SMALL = {"truth": {"mu": 1.0}, "repeats": 48, "seed": 5}
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return bvm.repeat(normal_mean(), workers=1, **SMALL).table()
+
+
+def test_two_workers_give_the_same_study(alone):
+    pd.testing.assert_frame_equal(
+        bvm.repeat(normal_mean(), workers=2, **SMALL).table(), alone, check_exact=True
+    )
+
+
+def test_an_interrupted_study_goes_on(alone, monkeypatch):
+    real, batches = repeat_module.run_batch, []
+
+    def interrupted(*arguments):
+        batches.append(arguments[1])
+        if len(batches) == 4:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(repeat_module, "run_batch", interrupted)
+    with pytest.raises(bvm.StudyInterrupted) as stop:
+        bvm.repeat(normal_mean(), workers=1, **SMALL)
+    path = stop.value.checkpoint
+    with path.open("a") as file:
+        file.write('\n{"number": 47, "estim')
+    resumed = bvm.repeat(normal_mean(), workers=1, checkpoint=path, **SMALL)
+    pd.testing.assert_frame_equal(resumed.table(), alone, check_exact=True)
+    assert sum(map(len, batches[4:])) == 48 - stop.value.finished < 48
+    with pytest.raises(bvm.InputError, match="another"):
+        bvm.repeat(normal_mean(), checkpoint=path, **(SMALL | {"seed": 6}))
+
+
+def test_another_file_is_never_used_as_a_checkpoint(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("x\n1\n")
+    with pytest.raises(bvm.InputError, match="not a study"):
+        bvm.repeat(normal_mean(), checkpoint=path, **SMALL)
+    assert path.read_text() == "x\n1\n"
+
+
+def test_a_dask_study_survives_a_killed_worker(alone, tmp_path):
+    path, killed = tmp_path / "study.jsonl", []
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**settings) as cluster, Client(cluster):
+
+        def kill_midway():
+            deadline = time.monotonic() + 120
+            while time.monotonic() < deadline and not (
+                path.exists() and "number" in path.read_text()
+            ):
+                time.sleep(0.01)
+            killed.append(path.read_text().count("number"))
+            cluster.workers[0].process.process._process.kill()
+
+        killer = threading.Thread(target=kill_midway)
+        killer.start()
+        study = bvm.repeat(
+            normal_mean(), scheduler=cluster.scheduler_address, checkpoint=path, **SMALL
+        )
+        killer.join()
+    assert 0 < killed[0] < 48
+    pd.testing.assert_frame_equal(study.table(), alone, check_exact=True)

@@ -1,4 +1,4 @@
-"""The kinds of lesson figure that a `Problem` can ask for. They only declare; a report runs them."""
+"""The kinds of lesson figure that a `Problem` can ask for. A report works them out."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

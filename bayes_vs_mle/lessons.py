@@ -21,6 +21,7 @@ from bayes_vs_mle.results.estimate import METHODS, Estimate
 from bayes_vs_mle.results.lesson import Exhibit, Lesson, Trace, Traces
 from bayes_vs_mle.results.replicates import Series
 from bayes_vs_mle.results.sweep import Sweep
+from bayes_vs_mle.solve.optimum import ProfileChoice
 from bayes_vs_mle.solve.solver import Solver
 from bayes_vs_mle.study import error_curve, repeat
 
@@ -74,11 +75,11 @@ class _Teacher:
         note = "" if self._problem.changed_inputs else request.note
         return Exhibit(request.title, note, label, content, remark)
 
-    def _study(self, request: exhibits.Repeats) -> dict[str, Any]:
+    def _study(self, request: exhibits.Repeats, profile: ProfileChoice) -> dict[str, Any]:
         self._check(request.label)
         shared = {name: value for name, value in vars(self._options).items() if value is not None}
         own = {"repeats": request.repeats, "methods": request.methods, "truth": request.truth}
-        return shared | own | {"workers": 1, "progress": False}
+        return shared | own | {"profile": profile, "workers": 1, "progress": False}
 
     def _check(self, label: str) -> None:
         if label not in self._solver.density.main.labels:
@@ -90,12 +91,12 @@ class _Teacher:
 
     @show.register
     def _repeats(self, request: exhibits.Repeats) -> Exhibit:
-        arguments = self._study(request) | {"profile": [request.label]}
+        arguments = self._study(request, [request.label])
         return self._exhibit(request, repeat(self._problem, **arguments).replicates)
 
     @show.register
     def _errors(self, request: exhibits.ErrorAgainstSize) -> Exhibit:
-        arguments = self._study(request) | {"profile": False}
+        arguments = self._study(request, profile=False)
         series = error_curve(self._problem, request.sizes, **arguments)
         return self._exhibit(request, Series(**vars(series)))
 

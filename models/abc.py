@@ -107,13 +107,13 @@ PROBLEM = Problem(
     prepare=prepare,
     answers=answers,
     slide="tolerance",
-    slide_over=lambda tolerance: multiples(tolerance, (0.5, 1, 2, 5, 10, 20, 50)),
+    slide_over=lambda tolerance: multiples(tolerance, (0.5, 1, 3, 10, 30)),
     expected_findings=["no_likelihood"],
     exhibits=[
         Tolerances(
             "Closing in on the true posterior",
-            "Both samplers approach the true width as the tolerance shrinks. Rejection cuts sharply at "
-            "the tolerance; SMC weights by a Gaussian of that width, which blurs more.",
+            "Both samplers approach the true width as the tolerance shrinks. Rejection cuts "
+            "sharply at the tolerance; SMC weights by a Gaussian of that width, which blurs more.",
             label="mu",
         )
     ],

@@ -78,7 +78,8 @@ PROBLEM = Problem(
     exhibits=[
         Claim(
             "Is b below 0.1? Four answers",
-            "The numbers differ because the questions do, and because two of them are approximations.",
+            "The numbers differ because the questions do, and because two of them are "
+            "approximations.",
             claim="b < 0.1",
         ),
         ExactCoverage(

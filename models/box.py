@@ -73,12 +73,13 @@ PROBLEM = Problem(
     answers=answers,
     sized=lambda values, size, rng: {"values": rng.uniform(values.min(), values.max(), size)},
     slide="size",
-    slide_over=SIZES[1:],
+    slide_over=SIZES[1:-1],
     rivals={
         "mean": ("mu", lambda seen: seen["value"].mean()),
         "median": ("mu", lambda seen: np.median(seen["value"])),
     },
     expected_findings=["not_smooth"],
+    focus="mu",
     exhibits=[
         ErrorAgainstSize(
             "1/N against 1/√N",
@@ -86,7 +87,7 @@ PROBLEM = Problem(
             "with the parameters.",
             label="mu",
             sizes=(5, 20, 80, 320),
-            repeats=120,
+            repeats=100,
         )
     ],
     exercises=[

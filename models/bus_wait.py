@@ -79,11 +79,12 @@ PROBLEM = Problem(
     exhibits=[
         Repeats(
             "The MLE always falls short",
-            "No wait can be longer than the true interval, so the MLE is never too large. The posterior "
-            "median errs on each side equally often.",
+            "No wait can be longer than the true interval, so the MLE is never too large. The "
+            "posterior median errs on each side equally often.",
             label="tau",
             truth={"tau": 2.0},
             repeats=120,
+            methods=["mle", "posterior"],
         )
     ],
     exercises=[

@@ -80,9 +80,9 @@ PROBLEM = Problem(
     exhibits=[
         AlongSlider(
             "Two kinds of upper limit",
-            "With plenty of counts the limits run together. With fewer than the background predicts, "
-            "the exact confidence limit can exclude every signal, while the credible limit levels "
-            "off.",
+            "With plenty of counts the limits run together. With fewer than the background "
+            "predicts, the exact confidence limit can exclude every signal, while the credible "
+            "limit levels off.",
             label="signal",
             upper_limits=True,
             references={"exact confidence limit": confidence_limit},

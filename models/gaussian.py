@@ -63,8 +63,8 @@ PROBLEM = Problem(
     exhibits=[
         Repeats(
             "The summit is too narrow",
-            "The MLE and the MAP of sigma fall short on average, and their intervals miss mostly on "
-            "the low side.",
+            "The MLE and the MAP of sigma fall short on average, and their intervals miss mostly "
+            "on the low side.",
             label="sigma",
             repeats=120,
         )

@@ -79,8 +79,8 @@ PROBLEM = Problem(
     exhibits=[
         AlongSlider(
             "n against n − p",
-            "Each size is a new simulated data set. The posterior follows the corrected estimate, and "
-            "the MLE catches up only when n dwarfs p.",
+            "Each size is a new simulated data set. The posterior follows the corrected estimate, "
+            "and the MLE catches up only when n dwarfs p.",
             label="sigma",
             references={"√(RSS/(n − p))": corrected_noise},
         )

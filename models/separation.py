@@ -96,8 +96,8 @@ PROBLEM = Problem(
     exhibits=[
         AlongSlider(
             "Only the prior holds the slope back",
-            "Widen the prior and both Bayesian answers set off after the MLE, the median much faster "
-            "than the MAP.",
+            "Widen the prior and both Bayesian answers set off after the MLE, the median much "
+            "faster than the MAP.",
             label="slope",
         )
     ],

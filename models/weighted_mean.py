@@ -71,8 +71,8 @@ PROBLEM = Problem(
     exhibits=[
         ErrorAgainstSize(
             "The error falls as 1/√N",
-            "Four times the data halve the error. The weighted mean sits on the Cramér–Rao bound, which "
-            "no unbiased estimator can beat.",
+            "Four times the data halve the error. The weighted mean sits on the Cramér–Rao bound, "
+            "which no unbiased estimator can beat.",
             label="mu",
             sizes=(2, 8, 32, 128, 512),
         )

@@ -225,7 +225,7 @@ def test_a_heavy_tail_neither_spills_over_its_bound_nor_flattens_the_peak():
     draws = stats.pareto(1).rvs(4000, random_state=0)
     grid, heights = marks.smoothed(draws, (0, 12))
     assert grid.min() >= 1
-    assert np.interp(4, grid, heights) < 0.2
+    assert np.interp([2, 4], grid, heights) == pytest.approx([1 / 4, 1 / 16], rel=0.25)
 
 
 def test_a_model_with_no_posterior_still_gets_a_page(tmp_path):

@@ -18,8 +18,8 @@ _SHAPES: dict[Cause, str] = {
     "peaks": "the posterior has several peaks",
 }
 _WARNINGS = {
-    "unmarked_potential": "The MLE is withheld until each Potential is marked as prior or likelihood.",
-    "no_likelihood": "With no likelihood there is no MLE or MAP; the posterior comes from simulation.",
+    "unmarked_potential": "The MLE is withheld until each Potential is marked with its side.",
+    "no_likelihood": "With no likelihood to maximise, the posterior comes from simulation.",
     "improper_posterior": "The posterior does not exist: its probability does not add up to one.",
     "sampler_unreliable": "The sampler did not pass its checks, so the posterior is in doubt.",
     "not_converged": "An optimiser did not converge, so its answer is in doubt.",
@@ -111,14 +111,18 @@ def _headline(record: Record, ranked: Sequence[Explanation]) -> str:
         if any(_ends_apart(record, each) for each in ranked):
             return "The three estimates agree, but their intervals differ."
         return "The three methods agree."
-    if round(max(map(_gap, ranked)), 2) < _CLOSE and not any(
-        "missing" in each.causes for each in ranked
-    ):
+    if all(round(_gap(e), 2) < _CLOSE and _credible(record, e.label) for e in ranked):
         return "The three methods differ, but by less than half their uncertainty."
     apart = [each.label for each in ranked if "agree" not in each.causes]
     if 0 < len(apart) <= min(len(ranked) / 2, 3):
         return f"The three methods disagree on {listed(apart)}, and agree on the rest."
     return "The three methods disagree."
+
+
+def _credible(record: Record, label: str) -> bool:
+    """Whether the MLE and the MAP lie inside the posterior's interval."""
+    bounds = record.posterior[label]
+    return all(bounds.low <= fit[label].value <= bounds.high for fit in record.fits.values())
 
 
 def _ends_apart(record: Record, each: Explanation) -> bool:
@@ -140,9 +144,9 @@ def accuracy(study: Replicates, label: str) -> str:
     table, truths, parts = own.table(rivals=True), own.truths[:, 0], []
     for (name, _), row in table.iterrows():
         low = np.mean(own.estimates[name][:, 0, 0] < truths)
+        called = f"the {POINT_NAMES[name]}" if name in POINT_NAMES else f"“{name}”"
         parts.append(
-            f"{number(float(f'{row.median_miss:.3g}'))} for the {POINT_NAMES.get(name, name)} "
-            f"(too low in {percent(low)})"
+            f"{number(float(f'{row.median_miss:.3g}'))} for {called} (too low in {percent(low)})"
         )
     truth = f" at a truth of {typeset(f'{truths[0]:.4g}')}" if np.ptp(truths) == 0 else ""
     return f"The median error of {label}{truth} is {listed(parts)}."
@@ -157,7 +161,7 @@ def study_verdict(study: Replicates) -> list[str]:
         name, worst = _INTERVAL_NAMES[method], rows["coverage"].idxmin()
         if (least := rows["coverage"].min()) < level - noise:
             sentences.append(
-                f"The {name} interval held the true {worst[1]} in only {percent(least)}."
+                f"The {name} interval held the true {worst[1]} only {percent(least)} of the time."
             )
         else:
             kept.append(name)

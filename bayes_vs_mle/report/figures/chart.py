@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -38,7 +39,7 @@ class Panel:
         """The panel alone, so that a page can stack its panels on a narrow screen."""
         figure = Figure((width, self.height), layout="constrained")
         self.paint(figure.add_subplot())
-        settings = {"svg.fonttype": "none", "svg.hashsalt": "0", "svg.image_inline": True}
+        settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "0", "svg.image_inline": True}
         buffer, blank = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
         with rc_context(settings), warnings.catch_warnings():
             # The browser sets the text, with its own fonts.
@@ -55,6 +56,7 @@ class Chart:
     keys: Sequence[Key] = ()
     caption: str = ""
     most_columns: int = 3
+    aligned: bool = False  # whether the panels of a column share one horizontal range
 
     def __bool__(self) -> bool:
         return any(self.panels)
@@ -76,6 +78,13 @@ class Chart:
         for place, panel in enumerate(self.panels, 1):
             if panel:
                 panel.paint(figure.add_subplot(lines, columns, place))
+        for column in range(columns if self.aligned else 0):
+            stack = [
+                a for a in figure.axes if (at := a.get_subplotspec()) and at.colspan[0] == column
+            ]
+            limits = np.array([axes.get_xlim() for axes in stack])
+            for axes in stack:
+                axes.set_xlim(limits.min(), limits.max())
         if self.keys:
             longest = max(len(key.name) for key in self.keys)
             figure.legend(
@@ -101,7 +110,7 @@ class _NotebookFigure(Figure):
 def _handle(key: Key) -> Line2D | Patch:
     if key.filled:
         return Patch(facecolor=(key.colour, 0.25), edgecolor=key.colour)
-    return Line2D([], [], **key.joined)
+    return Line2D([], [], **key.joined())
 
 
 def _literal(figure: Figure) -> Figure:

@@ -1,6 +1,7 @@
 """Checks on the sampler and on the model."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -50,7 +51,7 @@ def _ranks(sampling: Sampling, label: str, axes: Axes) -> None:
     edges = np.linspace(0, 1, _BINS + 1)
     for own, shade in zip(ranks.reshape(chains.shape), _SHADES, strict=False):
         axes.stairs(np.histogram(own, edges)[0] / len(own), edges, color=shade, baseline=None)
-    axes.axhline(1 / _BINS, **style.REFERENCE.stroke | {"linewidth": 0.8})
+    axes.axhline(1 / _BINS, **style.REFERENCE.stroke(linewidth=0.8))
     axes.set(xlabel="rank", ylabel="share", ylim=(0, max(axes.get_ylim()[1], 2 / _BINS)))
     style.title(axes, f"R-hat {found.r_hat:.3f}, bulk ESS {found.ess_bulk:,.0f}")
 
@@ -85,7 +86,7 @@ def _predictive(view: DataView, axes: Axes) -> None:
         axes.set_ylabel("share of simulations")
     else:
         shares = np.linspace(0, 1, min(view.observed.size, 60) + 1)
-        thin = {"color": colour, "linewidth": 0.6, "alpha": 0.3}
+        thin: dict[str, Any] = {"color": colour, "linewidth": 0.6, "alpha": 0.3}
         lines = [(row, thin) for row in view.replicates[:30]]
         for values, look in [*lines, (view.observed, {"color": DATA.colour})]:
             x = np.quantile(values, np.maximum(shares - 1e-9, 0), method="inverted_cdf")

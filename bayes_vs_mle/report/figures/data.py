@@ -47,10 +47,6 @@ def _bands(view: DataView) -> dict[Method, Band]:
     return {m: band for m, band in view.bands.items() if np.isfinite(band.centre).any()}
 
 
-def _part(band: Band, at: Any) -> Band:
-    return Band(band.centre[at], band.low[at], band.high[at])
-
-
 def _is_level(view: DataView) -> bool:
     """Whether every observation has the same fitted value."""
     return all(np.ptp(band.centre) == 0 for band in _bands(view).values())
@@ -76,7 +72,10 @@ def _panels(view: DataView, level: str) -> tuple[list[Panel], str]:
         return [Panel(partial(_pairs, view), alt, 3.2)], f"Fitted centres, with {level} intervals."
     if not bands:
         alt = f"The values of {name}, in order."
-        return [Panel(partial(_entries, view), alt)], "The model gives no fitted value to draw."
+        caption = "The model gives no fitted value to draw."
+        if view.replicates.size:
+            caption += " Blue bars hold the middle 90% of the data simulated from the posterior."
+        return [Panel(partial(_entries, view), alt)], caption
     if view.observed.size <= _MOST_ENTRIES or _is_level(view):
         alt = f"Each value of {name} beside its three fitted values."
         caption = f"Each observation beside its fitted values and any {level} intervals."
@@ -101,7 +100,7 @@ def points(axes: Axes, view: DataView, x: np.ndarray) -> None:
     if view.errors is not None and view.observed.size <= _MOST_BARS:
         low, high = view.observed - view.errors, view.observed + view.errors
         axes.vlines(x, low, high, color=DATA.colour, linewidth=0.8, zorder=4)
-    dots = DATA.dots | {"markersize": 3.8 if few else 2, "alpha": 1 if few else 0.4}
+    dots = DATA.dots(markersize=3.8 if few else 2, alpha=1 if few else 0.4)
     axes.plot(x, view.observed, **dots, markeredgewidth=0, zorder=4, rasterized=not few)
 
 
@@ -114,8 +113,8 @@ def _fits(axes: Axes, x: np.ndarray, bands: dict[Method, Band], edges: bool = Tr
         if method == "posterior":
             axes.fill_between(x, band.low, band.high, color=key.colour, alpha=0.14, linewidth=0)
         elif edges:
-            axes.plot(x, np.c_[band.low, band.high], **key.stroke | {"linewidth": 0.6})
-        axes.plot(x, band.centre, **key.stroke | {"linewidth": width})
+            axes.plot(x, np.c_[band.low, band.high], **key.stroke(linewidth=0.6))
+        axes.plot(x, band.centre, **key.stroke(linewidth=width))
 
 
 def _curve(view: DataView, axes: Axes) -> None:
@@ -147,7 +146,7 @@ def _sample(view: DataView, axes: Axes) -> None:
         axes.stairs(heights, edges, fill=True, color=style.FAINT)
         tallest.append(heights.max())
     if counted:
-        parts = {method: _part(band, np.isin(grid, shown)) for method, band in bands.items()}
+        parts = {method: band.part(np.isin(grid, shown)) for method, band in bands.items()}
         _dodged(axes, shown, parts, joined=True)
         tallest += [np.nanmax(band.high) / 1.25 for m, band in bands.items() if m == "posterior"]
         axes.xaxis.set_major_locator(MaxNLocator(11, integer=True))
@@ -155,10 +154,10 @@ def _sample(view: DataView, axes: Axes) -> None:
         _fits(axes, grid, bands, edges=False)
     top = 1.3 * max(tallest, default=1)
     if observed.size < (_LEAST_BINNED if view.discrete else _CROWD):
-        dots = DATA.dots | {
-            "alpha": 1 if observed.size < _LEAST_BINNED else 0.6,
-            "markeredgewidth": 0,
-        }
+        dots = DATA.dots(
+            alpha=1 if observed.size < _LEAST_BINNED else 0.6,
+            markeredgewidth=0,
+        )
         axes.plot(observed, np.full(observed.size, -0.04 * top), **dots)
     if outside := round(marks.beyond(observed, window) * observed.size):
         style.note(
@@ -175,16 +174,21 @@ def _dodged(axes: Axes, x: np.ndarray, bands: dict[Method, Band], joined: bool =
     for place, (method, band) in enumerate(bands.items()):
         key, at = KEYS[method], x + 0.17 * (place + (-1 if joined else -0.5))
         if method == "posterior" or not joined:
-            shade = {"linewidth": 5, "alpha": 0.2} if joined else {"linewidth": 1.1}
+            shade: dict[str, Any] = {"linewidth": 5, "alpha": 0.2} if joined else {"linewidth": 1.1}
             axes.vlines(at, band.low, band.high, color=key.colour, **shade)
-        look = key.joined | {"linewidth": 0.7} if joined else key.dots
-        axes.plot(at, band.centre, **look | {"markersize": 4 if len(x) < 15 else 2.8})
+        look = key.joined if joined else key.dots
+        axes.plot(at, band.centre, **look(linewidth=0.7, markersize=4 if len(x) < 15 else 2.8))
 
 
 def _entries(view: DataView, axes: Axes) -> None:
     x, bands = view.grid.astype(float), _bands(view)
+    if not bands and view.replicates.size:
+        low, high = np.quantile(view.replicates, [0.05, 0.95], axis=0)
+        width, crowded = min(150 / len(x), 8), len(x) > _CROWD
+        look: dict[str, Any] = {"linewidth": width, "alpha": 0.25, "rasterized": crowded}
+        axes.vlines(x, low, high, color=KEYS["posterior"].colour, **look)
     if _is_level(view):
-        _fits(axes, np.array([-0.7, x[-1] + 0.7]), {m: _part(b, [0, 0]) for m, b in bands.items()})
+        _fits(axes, np.array([-0.7, x[-1] + 0.7]), {m: b.part([0, 0]) for m, b in bands.items()})
         points(axes, view, x)
     else:
         _dodged(axes, x, bands)
@@ -195,9 +199,14 @@ def _entries(view: DataView, axes: Axes) -> None:
 
 def _against_fit(view: DataView, method: Method, axes: Axes) -> None:
     band, key, crowded = view.bands[method], KEYS[method], view.observed.size > _CROWD
-    shade = {"color": key.colour, "linewidth": 0.7, "alpha": 0.15, "rasterized": crowded}
+    shade: dict[str, Any] = {
+        "color": key.colour,
+        "linewidth": 0.7,
+        "alpha": 0.15,
+        "rasterized": crowded,
+    }
     axes.hlines(view.observed, band.low, band.high, **shade)
-    dots = key.dots | {"markersize": 2.4, "alpha": 0.7, "markeredgewidth": 0}
+    dots = key.dots(markersize=2.4, alpha=0.7, markeredgewidth=0)
     axes.plot(band.centre, view.observed, **dots, rasterized=crowded)
     window = marks.span_of(np.concatenate([b.centre for b in _bands(view).values()]))
     axes.plot(window, window, color=style.INK, linewidth=0.8)
@@ -207,7 +216,7 @@ def _against_fit(view: DataView, method: Method, axes: Axes) -> None:
 
 
 def _pairs(view: DataView, axes: Axes) -> None:
-    dots = DATA.dots | {"markersize": 3.5, "rasterized": view.observed.size > _CROWD}
+    dots = DATA.dots(markersize=3.5, rasterized=view.observed.size > _CROWD)
     axes.plot(*view.observed.reshape(-1, 2).T, **dots, alpha=0.7, markeredgewidth=0)
     for (method, band), width in zip(reversed(_bands(view).items()), (3.4, 2, 1), strict=False):
         cells = np.unique(np.hstack([a.reshape(-1, 2) for a in vars(band).values()]), axis=0)
@@ -215,7 +224,7 @@ def _pairs(view: DataView, axes: Axes) -> None:
         colour = KEYS[method].colour
         axes.hlines(y, left, right, color=colour, linewidth=width)
         axes.vlines(x, bottom, top, color=colour, linewidth=width)
-        axes.plot(x, y, **KEYS[method].dots)
+        axes.plot(x, y, **KEYS[method].dots())
     name = style.short(view.name, 24)
     axes.set(xlabel=f"{name}, first column", ylabel=f"{name}, second column")
 
@@ -233,9 +242,9 @@ def _image_panels(view: DataView) -> list[Panel]:
 
     def cut(axes: Axes) -> None:
         x = np.arange(image.shape[1])
-        parts = {m: _part(b, row * len(x) + x) for m, b in bands.items()}
+        parts = {m: b.part(row * len(x) + x) for m, b in bands.items()}
         _fits(axes, x, parts)
-        axes.plot(x, image[row], **DATA.dots | {"markersize": 3})
+        axes.plot(x, image[row], **DATA.dots(markersize=3))
         axes.set(xlabel="column", ylabel=style.short(view.name))
 
     return [

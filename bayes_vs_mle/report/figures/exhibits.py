@@ -71,7 +71,7 @@ def _traces(traces: Traces) -> Chart:
         if traces.data is not None and traces.data.x is not None:
             points(axes, traces.data, traces.data.x)
         for line, key in zip(lines, keys, strict=True):
-            axes.plot(line.x, line.y, **key.joined)
+            axes.plot(line.x, line.y, **key.joined())
         axes.set(xlabel=style.short(traces.x_name), ylabel=style.short(traces.y_name, 44))
         if traces.log_x:
             style.logarithmic(axes, "x")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import isfinite
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -50,10 +51,10 @@ def forest(answers: Answers, labels: Sequence[str], window: marks.Span | None = 
         order = np.lexsort([numbers[method][:, 0] for method in METHODS])
         x, crowded = np.arange(1, len(labels) + 1), len(labels) > 500
         _, low, high = numbers["posterior"][order].T
-        shade = {"color": KEYS["posterior"].colour, "alpha": 0.2, "linewidth": 0}
+        shade: dict[str, Any] = {"color": KEYS["posterior"].colour, "alpha": 0.2, "linewidth": 0}
         axes.fill_between(x, low, high, step="mid", rasterized=crowded, **shade)
         for method in ("mle", "posterior", "map"):
-            dots = KEYS[method].dots | {"markersize": 1.8, "rasterized": crowded}
+            dots = KEYS[method].dots(markersize=1.8, rasterized=crowded)
             axes.plot(x, numbers[method][order, 0], **dots)
         name = style.short(labels[0].partition("[")[0])
         axes.set(xlabel="entries, in the order of their posterior medians", ylabel=name)

@@ -91,19 +91,19 @@ class Marginal:
 
     def _curve(self, axes: Axes, heights: np.ndarray, key: Key) -> None:
         if heights.size and self.whole and len(heights) <= 60:
-            axes.plot(self.curves.grid, heights, **key.dots | {"marker": key.marker or "."})
+            axes.plot(self.curves.grid, heights, **key.dots(marker=key.marker or "."))
         elif heights.size:
-            axes.plot(self.curves.grid, heights, **key.stroke)
+            axes.plot(self.curves.grid, heights, **key.stroke())
 
     def _normal(self, axes: Axes) -> None:
         peak, key = self.estimates["map"], KEYS["map"]
         if isfinite(peak.value) and 0 < peak.error < np.inf:
             grid = peak.value + peak.error * np.linspace(-4, 4, 97)
             grid = np.clip(grid, *self.curves.support)
-            axes.plot(grid, np.exp(-(((grid - peak.value) / peak.error) ** 2) / 2), **key.stroke)
+            axes.plot(grid, np.exp(-(((grid - peak.value) / peak.error) ** 2) / 2), **key.stroke())
         elif isfinite(peak.value):
             # On a corner or an edge the peak has no curvature, and so no bell.
-            axes.plot([peak.value] * 2, [0, 1], **key.joined, markevery=[1])
+            axes.plot([peak.value] * 2, [0, 1], **key.joined(), markevery=[1])
 
     def _posterior(self, axes: Axes) -> None:
         window, colour = axes.get_xlim(), POSTERIOR.colour
@@ -116,6 +116,15 @@ class Marginal:
             axes.fill(grid, heights, facecolor=(colour, 0.2), edgecolor=colour, linewidth=1.2)
         if (share := marks.beyond(self.draws, window)) > 0.02 and not isnan(share):
             style.note(axes, f"{percent(share)} of the posterior\nis out of view", colour=colour)
+
+
+def answer_keys(marginals: list[Marginal]) -> list[Key]:
+    """The legend of those curves that exist."""
+    found = [
+        (each.curves.profile.size, isfinite(each.estimates["map"].value), each.draws.size)
+        for each in marginals
+    ]
+    return list(compress(ANSWER_KEYS, np.any(found, axis=0))) if found else []
 
 
 def answers_chart(record: Record, curves: list[Curves]) -> Chart:
@@ -131,9 +140,7 @@ def answers_chart(record: Record, curves: list[Curves]) -> Chart:
         np.isinf([e.value, e.low, e.high]).any() for m in marginals for e in m.estimates.values()
     ):
         caption += " An arrowhead marks a bar that goes on; an open one, an estimate that does."
-    found = [any(each.profile.size for each in curves), any(isfinite(p.value) for p in peaks)]
-    keys = list(compress(ANSWER_KEYS, [*found, record.posterior.sampling]))
-    return Chart([marginal.answers() for marginal in marginals], keys, caption)
+    return Chart([marginal.answers() for marginal in marginals], answer_keys(marginals), caption)
 
 
 def ingredients_chart(record: Record, curves: list[Curves]) -> Chart:

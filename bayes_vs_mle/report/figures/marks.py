@@ -6,9 +6,11 @@ from math import isfinite, isnan
 import numpy as np
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
+from scipy.interpolate import make_smoothing_spline
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import ndtri
 
-from bayes_vs_mle.report.figures.style import Key
+from bayes_vs_mle.report.figures.style import OVERHANGING, Key
 from bayes_vs_mle.results.estimate import Estimate
 
 type Span = tuple[float, float]
@@ -50,9 +52,9 @@ def interval(axes: Axes, y: float, estimate: Estimate, key: Key, weight: float =
     ):
         if beyond or gone:
             face = "white" if gone else key.colour
-            axes.plot(edge, y, head, color=key.colour, mfc=face, markersize=6, clip_on=False)
+            axes.plot(edge, y, head, color=key.colour, mfc=face, markersize=6, **OVERHANGING)
     if not isnan(estimate.value) and left <= estimate.value <= right:
-        axes.plot(estimate.value, y, **key.dots, zorder=3)
+        axes.plot(estimate.value, y, **key.dots(), zorder=3)
 
 
 def smoothed(draws: np.ndarray, window: Span) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +76,25 @@ def smoothed(draws: np.ndarray, window: Span) -> tuple[np.ndarray, np.ndarray]:
     # Adding back what a second smoothing would remove keeps the curve from looking too wide.
     heights = np.maximum(2 * heights - gaussian_filter1d(heights, float(width) * len(grid)), 0)
     grid = low + size * np.linspace(0, 1, len(grid))
+    if max(heights[0], heights[-1]) > 0.15 * heights.max() and (sharp := _from_spacings(near)):
+        grid, heights = sharp
     return np.r_[grid[0], grid, grid[-1]], np.r_[0, heights / heights.max(), 0]
+
+
+def _from_spacings(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """A density from the gaps between quantiles. A kernel would round off a peak on an edge."""
+    shares = (1 - np.cos(np.linspace(0, np.pi, 41))) / 2
+    edges = np.quantile(draws, shares)
+    if not np.diff(edges).all():
+        return None
+    # Smoothing along rank plus position is narrow where draws crowd and wide where they are few.
+    along, masses = shares + (edges - edges[0]) / np.ptp(edges), np.diff(shares)
+    logs = np.log(masses / np.diff(edges))
+    if max(logs[:2].mean(), logs[-2:].mean()) < np.quantile(logs, 0.8) - 1:
+        along += 0.3 * ndtri(np.clip(shares, 2e-4, 1 - 2e-4))  # A steep flank, not an edge.
+    spline = make_smoothing_spline((along[1:] + along[:-1]) / 2, logs, masses, lam=3e-4)
+    at = np.linspace(along[0], along[-1], 120)
+    return np.interp(at, along, edges), np.exp(spline(at))
 
 
 def beyond(values: np.ndarray, window: Span) -> float:

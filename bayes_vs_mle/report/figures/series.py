@@ -27,8 +27,8 @@ def error_curve_chart(series: Series, labels: list[str]) -> Chart:
     def draw(label: str, axes: Axes) -> None:
         for name in reversed(estimators(first, label)):
             misses = table.xs((name, label), level=("method", "label"))["median_miss"]
-            axes.plot(misses.index, misses.where(misses > 0), **keys[name].joined)
-        axes.plot(series.values, bound(label), **REFERENCE.stroke | {"linewidth": 1.2})
+            axes.plot(misses.index, misses.where(misses > 0), **keys[name].joined())
+        axes.plot(series.values, bound(label), **REFERENCE.stroke(linewidth=1.2))
         axes.set(xlabel="sample size, N", ylabel=f"median error of {style.short(label, 20)}")
         style.logarithmic(axes, "x")
         if np.isfinite(axes.dataLim.intervaly).all():
@@ -52,12 +52,12 @@ def coverage_curve_chart(series: Series, labels: list[str]) -> Chart:
     kinds = {name: key for study in series.studies for name, key in interval_kinds(study).items()}
 
     def draw(label: str, axes: Axes) -> None:
-        axes.axhline(100 * first.level, **REFERENCE.stroke | {"linewidth": 1})
+        axes.axhline(100 * first.level, **REFERENCE.stroke(linewidth=1))
         for name, key in kinds.items():
             share, error = 100 * np.transpose([coverage(s, name, label) for s in series.studies])
             band = np.clip([share - 2 * error, share + 2 * error], 0, 100)
             axes.fill_between(series.values, *band, color=key.colour, alpha=0.1, linewidth=0)
-            axes.plot(series.values, share, **key.joined | {"markersize": 3, "linewidth": 1.3})
+            axes.plot(series.values, share, **key.joined(markersize=3, linewidth=1.3))
         axes.set_xlabel(f"true {style.short(series.axis)}")
         axes.set_ylabel("coverage, %" if label == series.axis else f"{style.short(label)}, % hit")
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from bayes_vs_mle.report.figures import marks, style
 from bayes_vs_mle.report.figures.chart import Chart, Panel
-from bayes_vs_mle.report.figures.style import KEYS, REFERENCE, Key
+from bayes_vs_mle.report.figures.style import KEYS, OVERHANGING, REFERENCE, Key
 from bayes_vs_mle.report.wording import percent
 from bayes_vs_mle.results.estimate import METHODS, Estimate
 from bayes_vs_mle.results.record import Record
@@ -60,7 +60,10 @@ def _centred(study: Replicates, name: str, label: str) -> tuple[np.ndarray, floa
 def ladder_chart(study: Replicates, label: str) -> Chart:
     methods = [method for method in METHODS if method in study.estimates]
     shown = np.concatenate([_centred(study, m, label)[0][:_RUNGS] for m in methods])
-    window = marks.span_of([*marks.bulk(shown.ravel()), _centred(study, methods[0], label)[1]], 0)
+    # A few enormous intervals must not squeeze the estimates and the truth together.
+    near = marks.span_of([*marks.bulk(shown[:, 0]), _centred(study, methods[0], label)[1]], 0.02)
+    ends = np.clip(marks.bulk(shown.ravel()), *marks.span_of(near, 1.0))
+    window = marks.span_of([*near, *ends], 0)
 
     def draw(method: str, axes: Axes) -> None:
         numbers, truth, name = _centred(study, method, label)
@@ -70,12 +73,12 @@ def ladder_chart(study: Replicates, label: str) -> Chart:
         colours = np.where(hit, key.colour, _MISS.colour).tolist()
         axes.hlines(y, low, high, colors=colours, linewidth=np.where(hit, 0.9, 1.6))
         seen = np.isfinite(numbers[:_RUNGS, 0]) & (value == numbers[:_RUNGS, 0])
-        axes.plot(value[hit & seen], y[hit & seen], **key.dots | {"markersize": 2})
-        axes.plot(value[~hit & seen], y[~hit & seen], **_MISS.dots | {"markersize": 3.5})
+        axes.plot(value[hit & seen], y[hit & seen], **key.dots(markersize=2))
+        axes.plot(value[~hit & seen], y[~hit & seen], **_MISS.dots(markersize=3.5))
         for edge, ends, head in zip(window, (low, high), "<>", strict=True):
             cut = y[ends == edge]
-            axes.plot([edge] * len(cut), cut, head, color=key.colour, markersize=2.5, clip_on=False)
-        axes.axvline(truth, **TRUTH.stroke | {"linewidth": 1})
+            axes.plot([edge] * len(cut), cut, head, color=key.colour, markersize=2.5, **OVERHANGING)
+        axes.axvline(truth, **TRUTH.stroke(linewidth=1))
         axes.set(xlim=window, ylim=(len(y) + 1, 0), xlabel=name)
         style.no_height(axes)
         if missing := int(np.isnan(low + value * 0).sum()):
@@ -101,22 +104,25 @@ def distributions_chart(study: Replicates, labels: list[str]) -> Chart:
         values = {name: _centred(study, name, label)[0][:, 0] for name in keys}
         _, truth, axis = _centred(study, next(iter(keys)), label)
         window = marks.span_of([*marks.bulk(np.concatenate(list(values.values()))), truth], 0.01)
-        edges, lost = np.linspace(*window, 31 if study.finished > 300 else 17), []
+        # An edge at the truth keeps estimates that all fall short on their own side of it.
+        width, lost = np.ptp(window) / (30 if study.finished > 300 else 16), []
+        first, last = (np.array(window) - truth) / width
+        edges = truth + width * np.arange(np.floor(first), np.ceil(last) + 1)
         for name, key in sorted(keys.items(), key=lambda item: item[0] != "posterior"):
             found, counts = np.unique(values[name][np.isfinite(values[name])], return_counts=True)
             # A value that comes up again and again, such as zero, is a spike and not a bin.
             weights, spike = counts / study.finished, counts > max(0.03 * study.finished, 2)
             for at, share in zip(found[spike], weights[spike], strict=True):
-                axes.plot([at, at], [0, share], **key.joined, markevery=[1])
+                axes.plot([at, at], [0, share], **key.joined(), markevery=[1])
             shares = np.histogram(found[~spike], edges, weights=weights[~spike])[0]
             if name == "posterior":
                 axes.stairs(shares, edges, fill=True, color=key.colour, alpha=0.2)
-            axes.stairs(shares, edges, **key.stroke | {"linewidth": 1.3})
+            axes.stairs(shares, edges, **key.stroke(linewidth=1.3))
             if (outside := 1 - shares.sum() - weights[spike].sum()) > 0.01:
                 lost.append(f"{key.name}: {percent(outside)}")
         if lost:
             style.note(axes, "\n".join(["out of view or missing", *lost]))
-        axes.axvline(truth, **TRUTH.stroke | {"linewidth": 1})
+        axes.axvline(truth, **TRUTH.stroke(linewidth=1))
         axes.set(xlim=window, xlabel=axis, ylabel="share of experiments")
 
     keys = {key.name: key for label in labels for key in estimators(study, label).values()}
@@ -133,7 +139,7 @@ def coverage_chart(study: Replicates, labels: list[str]) -> Chart:
         least = min(share - 2 * error for row in found.values() for share, error in row)
         axes.set(xlim=(100 * max(min(least, study.level - 0.1), 0) - 2, 101), xlabel="coverage, %")
         style.rows(axes, labels)
-        axes.axvline(100 * study.level, **REFERENCE.stroke | {"linewidth": 1})
+        axes.axvline(100 * study.level, **REFERENCE.stroke(linewidth=1))
         for shift, name in zip(np.linspace(-0.27, 0.27, len(kinds)), kinds, strict=True):
             for row, (share, error) in enumerate(found[name]):
                 ends = 100 * np.clip([share - 2 * error, share + 2 * error], 0, 1)
@@ -153,7 +159,7 @@ def ranks_chart(study: Replicates, labels: list[str]) -> Chart:
         counts, edges = np.histogram(ranks[~np.isnan(ranks)], _RANK_BINS, (0, RANK_DRAWS + 1))
         low, high = stats.binom.interval(0.99, counts.sum(), 1 / _RANK_BINS)
         axes.axhspan(low, high, color=style.FAINT, alpha=0.7, linewidth=0)
-        axes.stairs(counts, edges, **KEYS["posterior"].stroke)
+        axes.stairs(counts, edges, **KEYS["posterior"].stroke())
         axes.set(xlabel=f"rank of the true {style.short(label, 20)}", ylabel="experiments")
         if study.design == "prior":
             verdict = "passes" if tests.loc[label, "passed"] else "fails"

@@ -26,20 +26,17 @@ class Key:
     def named(self, name: str, **changes: Any) -> "Key":
         return replace(self, name=name, **changes)
 
-    @property
-    def stroke(self) -> dict[str, Any]:
+    def stroke(self, **changes: Any) -> dict[str, Any]:
         """Keywords for a plain line."""
-        return {"color": self.colour, "linestyle": self.line, "linewidth": 1.7}
+        return {"color": self.colour, "linestyle": self.line, "linewidth": 1.7, **changes}
 
-    @property
-    def dots(self) -> dict[str, Any]:
+    def dots(self, **changes: Any) -> dict[str, Any]:
         """Keywords for markers alone."""
-        return {"color": self.colour, "linestyle": "none", "marker": self.marker, "markersize": 4.5}
+        return self.joined(linestyle="none", **changes)
 
-    @property
-    def joined(self) -> dict[str, Any]:
+    def joined(self, **changes: Any) -> dict[str, Any]:
         """Keywords for markers on a line."""
-        return self.dots | self.stroke
+        return self.stroke() | {"marker": self.marker, "markersize": 4.5, **changes}
 
 
 # Okabe and Ito's colours. Dashes and markers differ too, for print in grey.
@@ -52,6 +49,8 @@ KEYS = {
 DATA = Key("data", INK, "none", "o")
 PRIOR = Key("prior", MUTED, ":")
 REFERENCE = Key("", INK, ":")
+# For arrowheads that sit on the edge of the axes.
+OVERHANGING: dict[str, Any] = {"clip_on": False, "in_layout": False}
 _OTHERS = (
     Key("", "#cc79a7", "-", "^"),
     Key("", "#4d4d4d", "-.", "v"),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import compress
 from math import isfinite
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,7 +32,10 @@ def surface_chart(record: Record, pair: tuple[str, str], contours: Contours | No
             "Lines bound the likelihood's 68.3, 95.5 and 99.7% confidence regions, by the "
             "large-sample rule for two parameters."
         )
-        if any(finding.code == "multimodal" for finding in record.mle.findings):
+        codes = {finding.code for finding in record.mle.findings}
+        if codes & {"at_boundary", "no_maximum", "not_smooth"}:
+            parts.append("That rule needs a smooth peak, so here they only mark heights.")
+        if "multimodal" in codes:
             parts.append("They may miss the likelihood's other peaks.")
     if sampling is not None:
         parts.append(
@@ -51,19 +55,24 @@ def corner_chart(
         pairs = [(each.label, own.label) for each in curves[:row]]
         panels += [_surface(record, pair, contours(*pair), 2.4) for pair in pairs]
         panels += [Marginal.of(record, own).answers(), *[None] * (len(curves) - row - 1)]
-    return Chart(panels, _KEYS, most_columns=len(curves))
+    return Chart(panels, _KEYS, most_columns=len(curves), aligned=True)
 
 
 def _surface(
     record: Record, pair: tuple[str, str], contours: Contours | None, height: float
 ) -> Panel:
     def draw(axes: Axes) -> None:
-        peaks = {m: [record.fits[m][label].value for label in pair] for m in ("mle", "map")}  # type: ignore[index]
+        peaks = {m: [record.fits[m][label].value for label in pair] for m in ("mle", "map")}
         seen = [np.array(list(peaks.values()))]
         if sampling := record.posterior.sampling:
             draws = np.column_stack([sampling.of(label).ravel() for label in pair])
             walled = contours is None or bool(np.isneginf(contours.profile).any())
-            _shade(axes, draws, walled)
+            held = record.curves.value
+            supports = [
+                held[label].support if label in held else (column.min(), column.max())
+                for label, column in zip(pair, draws.T, strict=True)
+            ]
+            _shade(axes, draws, supports, walled)
             seen.append(np.transpose([marks.bulk(column) for column in draws.T]))
         if contours is not None:
             # For two parameters, the chi-square rule puts a share p inside a drop of -log(1 - p).
@@ -73,12 +82,12 @@ def _surface(
                 # A coarse grid would draw an ellipse as a polygon.
                 grid = [_refined(coordinate) for coordinate in grid]
                 roots = np.sqrt(np.clip(_refined(-contours.profile), 0, 50))
-            lines = {"colors": LIKELIHOOD.colour, "linewidths": [1.8, 1.2, 0.7]}
+            lines: dict[str, Any] = {"colors": LIKELIHOOD.colour, "linewidths": [1.8, 1.2, 0.7]}
             drawn = axes.contour(*grid, roots, levels, **lines)
-            seen += [path.vertices for path in drawn.get_paths()]
+            seen += [np.asarray(path.vertices) for path in drawn.get_paths()]
         for method, size in (("mle", 7), ("map", 5)):
             if all(map(isfinite, peaks[method])):
-                dots = KEYS[method].dots | {"markersize": size}
+                dots = KEYS[method].dots(markersize=size)
                 axes.plot(*peaks[method], **dots, mec="white", mew=0.6, zorder=5)
         x, y = np.vstack(seen).T
         axes.set(xlim=marks.span_of(x, 0.04), ylim=marks.span_of(y, 0.04))
@@ -94,7 +103,7 @@ def _refined(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _shade(axes: Axes, draws: np.ndarray, walled: bool) -> None:
+def _shade(axes: Axes, draws: np.ndarray, supports: list[marks.Span], walled: bool) -> None:
     """The posterior's densest regions, smoothed along its own axes so that a ridge stays thin."""
     colour, centre = POSTERIOR.colour, np.median(draws, axis=0)
     inside = np.all([(c >= a) & (c <= b) for c in draws.T for a, b in [marks.bulk(c)]], axis=0)
@@ -112,14 +121,14 @@ def _shade(axes: Axes, draws: np.ndarray, walled: bool) -> None:
     # The kernel follows the distance between neighbours, so separate peaks are not merged.
     near = spatial.KDTree(white.T).query(white.T[::10], [int(len(draws) ** 0.6)])[0]
     widths = [0.85 * np.median(near) / (edge[1] - edge[0]) for edge in edges]
-    counts = np.histogram2d(*white, edges)[0]
+    counts = np.histogramdd(white.T, edges)[0]
     middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
     cells = [
         np.interp(w, m, np.arange(_CELLS), -9, -9) for w, m in zip(white, middles, strict=True)
     ]
     x, y = np.tensordot(root, np.meshgrid(*middles, indexing="ij"), 1) + centre[:, None, None]
     # Smoothing must not carry probability over a bound, or over a wall that the data set.
-    (left, bottom), (right, top) = draws.min(axis=0), draws.max(axis=0)
+    (left, right), (bottom, top) = np.clip(supports, [[x.min()], [y.min()]], [[x.max()], [y.max()]])
     box = [(left, bottom), (right, bottom), (right, top), (left, top)]
     corners = draws[spatial.ConvexHull(white.T).vertices] if walled else box
     outline = Polygon(corners, transform=axes.transData)

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from bayes_vs_mle.report.figures import marks, style
 from bayes_vs_mle.report.figures.chart import Chart, Panel
 from bayes_vs_mle.report.figures.forest import METHOD_KEYS, forest
-from bayes_vs_mle.report.figures.marginals import ANSWER_KEYS, Marginal
-from bayes_vs_mle.report.figures.style import KEYS
+from bayes_vs_mle.report.figures.marginals import Marginal, answer_keys
+from bayes_vs_mle.report.figures.style import KEYS, OVERHANGING
 from bayes_vs_mle.report.wording import percent, setting, three_answers, zeros
 from bayes_vs_mle.results.estimate import METHODS, Estimate, Method
 from bayes_vs_mle.results.sweep import Sweep
@@ -36,7 +36,7 @@ class _Axis:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, values = sweep, [step.value for step in sweep.steps]
         self.words = any(isinstance(value, str) for value in values)
-        self.x = np.arange(len(values)) if self.words else np.array(values, float)
+        self.x: np.ndarray = np.array(range(len(values)) if self.words else values, float)
         self.place = dict(zip(values, self.x, strict=True))
 
     def numbers(self, method: Method, label: str) -> np.ndarray:
@@ -54,7 +54,7 @@ class _Axis:
         sweep = self.sweep
         for value, key in ((sweep.chosen_by_cross_validation, _CV), (sweep.chosen_by_loo, _LOO)):
             if value is not None:
-                axes.axvline(self.place[value], **key.stroke | {"linewidth": 1})
+                axes.axvline(self.place[value], **key.stroke(linewidth=1))
 
 
 def path(sweep: Sweep, label: str, marked: float | str | None = None) -> Panel:
@@ -72,11 +72,11 @@ def path(sweep: Sweep, label: str, marked: float | str | None = None) -> Panel:
             if method == "posterior":
                 axes.fill_between(axis.x, low, high, color=key.colour, alpha=0.14, linewidth=0)
             else:
-                axes.plot(axis.x, np.c_[low, high], **key.stroke | {"linewidth": 0.6})
-            axes.plot(axis.x, value, **key.joined | {"markersize": 3.5})
+                axes.plot(axis.x, np.c_[low, high], **key.stroke(linewidth=0.6))
+            axes.plot(axis.x, value, **key.joined(markersize=3.5))
             for edge, head, gone in zip(window, "v^", (-np.inf, np.inf), strict=True):
                 at = axis.x[value == gone]
-                axes.plot(at, [edge] * len(at), head, color=key.colour, mfc="white", clip_on=False)
+                axes.plot(at, [edge] * len(at), head, color=key.colour, mfc="white", **OVERHANGING)
         axis.choices(axes)
         axes.set(ylim=window, ylabel=style.short(label, 28))
         axis.finish(axes)
@@ -115,7 +115,7 @@ def _bundle(axis: _Axis, labels: list[str], method: Method) -> Panel:
         axes.axhline(0, color=style.FAINT, linewidth=1)
         axes.plot(axis.x, own.T, color=colour, linewidth=1.2 if len(labels) < 30 else 0.5)
         zero = np.broadcast_to(axis.x, own.shape)[own == 0]
-        axes.plot(zero, 0 * zero, **KEYS[method].dots | {"markersize": 3})
+        axes.plot(zero, 0 * zero, **KEYS[method].dots(markersize=3))
         axis.choices(axes)
         axis.finish(axes)
         axes.set_ylim(window)
@@ -146,7 +146,7 @@ def _scores(axis: _Axis, axes: Axes) -> None:
     for field, key in (("cross_validation", KEYS["map"]), ("loo", KEYS["posterior"])):
         scores = np.array([getattr(step, field) for step in axis.sweep.steps])
         if np.isfinite(scores).any():
-            axes.plot(axis.x, scores - np.nanmax(scores), **key.joined | {"markersize": 3.5})
+            axes.plot(axis.x, scores - np.nanmax(scores), **key.joined(markersize=3.5))
     axis.choices(axes)
     axis.finish(axes)
     # The choice is made near the top, which a steep fall elsewhere would flatten.
@@ -186,5 +186,5 @@ def frames(sweep: Sweep, label: str, whole: bool) -> list[Chart]:
         )
         panels = [Panel(own.draw, own.alt, max(beside.height, 2.7)), beside]
         panels[1] = Panel(beside.draw, beside.alt, panels[0].height)
-        charts.append(Chart(panels, ANSWER_KEYS, " ".join(caption.split())))
+        charts.append(Chart(panels, answer_keys(marginals), " ".join(caption.split())))
     return charts

@@ -43,6 +43,9 @@ class Band:
     low: np.ndarray
     high: np.ndarray
 
+    def part(self, at: np.ndarray | list[int]) -> "Band":
+        return Band(self.centre[at], self.low[at], self.high[at])
+
 
 @dataclass(frozen=True)
 class DataView:

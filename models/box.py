@@ -78,7 +78,7 @@ PROBLEM = Problem(
         "mean": ("mu", lambda seen: seen["value"].mean()),
         "median": ("mu", lambda seen: np.median(seen["value"])),
     },
-    expected_findings=["not_smooth"],
+    expected_findings=["at_boundary"],
     focus="mu",
     exhibits=[
         ErrorAgainstSize(

@@ -75,7 +75,7 @@ PROBLEM = Problem(
     slide="size",
     slide_over=(1, *SIZES),
     rivals={"twice the mean": ("tau", lambda seen: 2 * seen["wait"].mean())},
-    expected_findings=["not_smooth", "heavy_tail"],
+    expected_findings=["at_boundary", "heavy_tail"],
     exhibits=[
         Repeats(
             "The MLE always falls short",

@@ -114,7 +114,7 @@ def test_a_flood_levels_profile_matches_minos():
     fit = bvm.fit_mle(model)
     peer = Minuit(cost, *(fit[name].value for name in ("level", "s", "xi")))
     peer.tol, peer.strategy = 1e-5, 2
-    errors = peer.migrad().minos(cl=0.95).merrors
+    errors = peer.migrad().minos("level", cl=0.95).merrors
     for name, error in errors.items():
         assert limits(fit[name]) == close(
             [peer.values[name] + error.lower, peer.values[name] + error.upper], 2e-3
@@ -156,7 +156,8 @@ def test_marginal_gaussian_process():
 
     fit = bvm.fit_mle(model)
     assert values_of(fit) == close(maximum(log_likelihood, [1, 1, 0.2]), 1e-4)
-    assert fit.findings == ()
+    assert maximum(log_likelihood, [0.64, 0.63, 0.13])[1] == close(0.63, 0.01)
+    assert codes(fit) == {"multimodal"}
 
 
 def test_black_box_with_no_gradient():

@@ -14,9 +14,9 @@ from bayes_vs_mle.solve.drawing import Drawn
 from bayes_vs_mle.solve.posterior import Posterior
 from bayes_vs_mle.solve.tree import evaluate_draws
 
-# ArviZ's own threshold, 0.05, flags weak priors whose doubling moves a result by a quarter of its
-# error. At this one the move is about two thirds of the error, or the prior sets the width.
-MATTERS = 0.15
+# ArviZ's own threshold flags weak priors whose doubling moves a result by a quarter of its error.
+# Alone it suffices only where the data matter less than the prior.
+_NOTICEABLE, _DECISIVE = 0.05, 0.15
 _POWERS = (0.99, 1.01)
 _MOST_LABELS = 300
 
@@ -65,9 +65,13 @@ def sensitivities(posterior: Posterior) -> dict[str, Sensitivity]:
 def with_prior_check(posterior: Posterior) -> Fit:
     """The posterior's fit, with `prior_sensitive` added where the prior decides the answer."""
     fit, drawn = posterior.fit, posterior.drawn
-    if drawn is None or drawn.density.blueprint.roles.unmarked:
+    roles = drawn.density.blueprint.roles if drawn else None
+    if drawn is None or roles is None or roles.unmarked or roles.simulated:
         return fit
-    scores = {k: v for k, v in power_scaling(drawn, "prior").items() if v > MATTERS}
+    scores = {k: v for k, v in power_scaling(drawn, "prior").items() if v > _NOTICEABLE}
+    if scores and min(scores.values()) <= _DECISIVE:
+        data = power_scaling(drawn, "likelihood")
+        scores = {k: v for k, v in scores.items() if v > min(_DECISIVE, 1.5 * data[k])}
     if not scores:
         return fit
     message = (

@@ -51,7 +51,8 @@ def natural_chart(transform: Any, inputs: list[Var], parameters: list[Var]) -> C
     if isinstance(transform, basic.CircularTransform):
         return Chart(box=lambda _: (-np.pi, np.pi))
     if isinstance(transform, basic.IntervalTransform):
-        return _interval(*transform.get_a_and_b(inputs), parameters)
+        low, high, has_low, has_high = transform.get_a_and_b(inputs)
+        return _interval(low, high, has_low, has_high, parameters)
     if isinstance(transform, basic.SimplexTransform):
         return _stick_breaking()
     if isinstance(transform, transforms.CholeskyCovPacked):

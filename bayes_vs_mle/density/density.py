@@ -263,6 +263,10 @@ class Density:
         cost = self.cost
         return calls * (cost.seconds - cost.seconds_compiled) > 3 + 0.08 * cost.operations
 
+    def has_kinks(self) -> bool:
+        edges = self.edges("posterior")
+        return edges is not None and edges.sides(self.start)[0].size > 0
+
     def has_walls_or_jumps(self) -> bool:
         edges = self.edges("posterior")
         walls = edges is not None and edges.sides(self.start)[1].size > 0

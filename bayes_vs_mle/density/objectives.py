@@ -178,7 +178,7 @@ class Objectives:
     def _raw(self, objective: Objective) -> Var:
         return total(part for term in TERMS[objective] for part in self._parts[term])
 
-    def has_kinks(self, objective: Objective) -> bool:
+    def has_latent_kinks(self, objective: Objective) -> bool:
         """Whether a kink moves with a latent variable."""
         latent = [self.symbolic.pieces[rv] for rv in self.symbolic.roles.latent]
         arguments = [k.argument for k in split_kinks(self._raw(objective), self._can_cross)[1]]

@@ -99,9 +99,9 @@ class Fit(Mapping[str, Estimate]):
     @property
     def draws(self) -> xr.DataTree | None:
         """The posterior's draws as ArviZ takes them; None where there are none."""
-        return self.sampling and self.sampling.tree.value
+        return self.sampling.tree.value if self.sampling else None
 
     @property
     def summary(self) -> pd.DataFrame | None:
         """ArviZ's summary table, with moments that do not exist left blank."""
-        return self.sampling and self.sampling.summary.value
+        return self.sampling.summary.value if self.sampling else None

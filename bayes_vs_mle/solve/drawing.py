@@ -161,8 +161,9 @@ class Drawing:
         kept: list[Target] = []
         for target in targets:
             kept.append(target)
-            # Long steps suit a normal posterior; any other would make them diverge.
-            accepts = (0.68, 0.9, 0.97) if target.is_near_normal() else (self._goal.accept, 0.97)
+            # Long steps suit a normal posterior, and kinks, whose error no step is short enough for.
+            bold = target.is_near_normal() or target.space.density.has_kinks()
+            accepts = (0.68, 0.9, 0.97) if bold else (self._goal.accept, 0.97)
             if target.space.smooth and self._with_nuts(target, accepts):
                 return self._results[-1]
             if self._is_spent():
@@ -216,7 +217,13 @@ class Drawing:
 
         def run(accept: float, starts: Matrix, draws: int) -> Chains:
             nonlocal steps
-            tune = goal.tune * (1 if accept < 0.8 else 2 if target.shaped and accept < 0.95 else 5)
+            tune = goal.tune * (
+                1
+                if accept < 0.8 and target.is_near_normal()
+                else 2
+                if target.shaped and accept < 0.95
+                else 5
+            )
             turns = len(starts) * (draws + tune)
             compiled = density.compiles(steps * images * turns + goal.calls_ahead)
             each = images * ((cost.seconds_compiled if compiled else cost.seconds) + 1e-5)
@@ -238,15 +245,21 @@ class Drawing:
             self._seconds += chains.work * each
             return chains
 
-        for accept in accepts:
+        # Each failure teaches the target its shape. Only divergences call for shorter steps.
+        waiting, retries = list(accepts), 2
+        while waiting:
             try:
-                if self._extend("NUTS", target, partial(run, accept)):
+                if self._extend("NUTS", target, partial(run, waiting[0])):
                     return True
             except RuntimeError:  # nutpie found no start with a finite gradient.
                 return False
-            hopeless = self._results[-1].divergent > 0.05 and density.has_walls_or_jumps()
-            if self._is_spent() or hopeless:
+            divergent = self._results[-1].divergent
+            if self._is_spent() or (divergent > 0.05 and density.has_walls_or_jumps()):
                 break
+            if divergent > goal.divergent or not retries:
+                waiting.pop(0)
+            else:
+                retries -= 1
         return False
 
     def _with_slices(self, target: Target) -> bool:
@@ -276,7 +289,8 @@ class Drawing:
             length = chains.points.shape[1]
             more = min(ceil(length * (self._shortfall(drawn) - 1)), MOST_DRAWS - length)
             affordable = (goal.seconds - self._seconds) / (self._seconds - before) * length
-            fresh = len(self._results) == 1 and drawn.ess < goal.ess / 5
+            slow = chains.work > 40 * chains.points[..., 0].size
+            fresh = len(self._results) == 1 and drawn.ess < goal.ess / (2 if slow else 5)
             stuck = length > 3 * goal.draws and drawn.ess < goal.ess * length / MOST_DRAWS / 2
             if (
                 drawn.divergent > goal.divergent

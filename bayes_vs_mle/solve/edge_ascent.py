@@ -51,7 +51,7 @@ def climb_edges(
     signs, multipliers = np.where(kinks < 0, -1.0, 1.0), np.zeros(len(walls))
     active = np.zeros(count + len(walls), bool)
     contact = Contact(signs, multipliers, active, basis[:0])
-    damping, arrived = 1e-2, not basis.shape[1]
+    damping, arrived, settled = 1e-2, not basis.shape[1], False
     for _ in range(plan.steps // 3 if basis.shape[1] and isfinite(height) else 0):
         slope, offsets, weights, bend, jacobian = _linearised(
             edges, point, basis, signs, multipliers
@@ -61,7 +61,9 @@ def climb_edges(
         sharp = np.maximum(-weights, 0)  # A kink that opens upwards cannot hold a maximum.
         duals = np.concatenate([-sharp * signs, multipliers])
         slope = slope - duals @ jacobian
-        nearby = sharp / np.hypot(1, sharp * offsets[:count])
+        # A kink that only just holds leaves a long tail on one side.
+        grip = np.where(active[:count], np.maximum((1 - signs**2) / 1.5, 0.05), 1)
+        nearby = grip * sharp / np.hypot(1, sharp * offsets[:count])
         turn, bend = _metric(bend, jacobian, np.concatenate([nearby, multipliers]), active, damping)
         basis, slope, jacobian = basis @ turn, slope @ turn, jacobian @ turn
         low = np.concatenate([-sharp, np.zeros(len(walls))])
@@ -69,6 +71,8 @@ def climb_edges(
         counted = high > 0
         jacobian[~counted] = 0
         solution = maximise(slope, bend, Rows(offsets, jacobian, low, high), active & counted)
+        # The scales depend on the edges in contact, so a cold climb sees each set of them twice.
+        familiar = plan.warm or np.array_equal(active, solution.active)
         step, active = solution.step, solution.active
         after = offsets + jacobian @ step
         gain = slope @ step - sharp @ (abs(after[:count]) - abs(offsets[:count]))
@@ -95,7 +99,12 @@ def climb_edges(
         contact = Contact(signs, multipliers, active, jacobian[active])
         if plan.wary and not arrived and is_fading(gain, basis, leash):
             return Ascent(point, height, basis, True, paused=True), contact
-        if arrived or (not moved and damping >= 1) or (plan.known and plan.known(point, height)):
+        confirmed, settled = settled and arrived, arrived
+        if (
+            (arrived and (familiar or confirmed))
+            or (not moved and damping >= 1)
+            or (plan.known and plan.known(point, height))
+        ):
             break
         damping = max(damping / 30, 1e-7) if length == 1 else min(max(damping * 30, 1e-2), 1.0)
     return Ascent(point, height, basis, bool(arrived)), contact

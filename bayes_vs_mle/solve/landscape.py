@@ -71,7 +71,7 @@ class Landscape:
         product = density.blueprint.objectives.curvature(self.objective)
         if joint is None or product is None:
             raise IntractableError("PyTensor has no second derivative for this model")
-        if density.blueprint.objectives.has_kinks(self.objective):
+        if density.blueprint.objectives.has_latent_kinks(self.objective):
             raise IntractableError("the density has kinks, where the Laplace approximation fails")
         return Laplace(joint, density.bound(product), density.start, latent)
 

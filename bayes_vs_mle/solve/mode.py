@@ -195,13 +195,15 @@ class Mode:
         return even and all(0.3 * length**2 < drop < 0.7 * length**2 for drop in drops)
 
     def _firmly_held(self) -> bool:
-        """Whether every kink in contact pulls from both sides, and nothing else holds the peak."""
+        """Whether leaving any edge in contact costs height, and nothing else holds the peak."""
         contact, surface = self.peak.contact, self.landscape.surface
-        if contact is None or contact.walls.any() or not contact.on_kink:
+        if contact is None or not contact.active.any():
             return False
         resting = contact.signs[contact.active[: len(contact.signs)]]
+        rises = np.linalg.norm(contact.normals[len(resting) :], axis=1)
+        pushes = contact.multipliers[contact.walls] * rises
         others = surface.on_bound(self.peak.point) | surface.integer
-        return bool((abs(resting) < 1 - 1e-6).all() and not others.any())
+        return bool((abs(resting) < 1 - 1e-6).all() and (pushes > 1e-4).all() and not others.any())
 
     def profile(self, index: int) -> Profile:
         if index not in self._profiles:

@@ -141,7 +141,7 @@ def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
                 probe.reach((x[row, 0], middles[row]), ridge[row].point)
                 for row in (0, count // 2, count - 1)
             )
-        if width < np.ptp(spans[1]) / 2:
+        if width < np.ptp(middles) / 2:  # A thin, tilted ridge would slip through a square grid.
             y = np.clip(middles[:, None] + np.linspace(-width, width, count), *spans[1])
         heights = np.full((count, count), -inf)
         for row, node in ridge.items():

@@ -18,7 +18,7 @@ _SHAPES: dict[Cause, str] = {
     "peaks": "the posterior has several peaks",
 }
 _WARNINGS = {
-    "unmarked_potential": "The MLE is withheld until each Potential is marked with its side.",
+    "unmarked_potential": "The MLE is withheld: a Potential may be prior or likelihood.",
     "no_likelihood": "With no likelihood to maximise, the posterior comes from simulation.",
     "improper_posterior": "The posterior does not exist: its probability does not add up to one.",
     "sampler_unreliable": "The sampler did not pass its checks, so the posterior is in doubt.",
@@ -67,7 +67,8 @@ def verdict(record: Record) -> list[str]:
         e.label for e in ranked if "prior" in e.causes and isnan(record.mle[e.label].value)
     ]
     pulled = [e for e in ranked if "prior" in e.causes and isfinite(e.prior_step)]
-    shaped = [e for e in ranked if _SHAPES.keys() & set(e.causes)]
+    peakless = {k for f in record.map.findings if f.code == "no_maximum" for k in f.labels}
+    shaped = [e for e in ranked if _SHAPES.keys() & set(e.causes) and e.label not in peakless]
     sentences = [_headline(record, ranked)]
     sentences += [text for code, text in _WARNINGS.items() if code in codes]
     if endless:

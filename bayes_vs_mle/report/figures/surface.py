@@ -33,7 +33,7 @@ def surface_chart(record: Record, pair: tuple[str, str], contours: Contours | No
             "large-sample rule for two parameters."
         )
         codes = {finding.code for finding in record.mle.findings}
-        if codes & {"at_boundary", "no_maximum", "not_smooth"}:
+        if codes & {"at_boundary", "no_maximum", "not_smooth", "not_unique"}:
             parts.append("That rule needs a smooth peak, so here they only mark heights.")
         if "multimodal" in codes:
             parts.append("They may miss the likelihood's other peaks.")

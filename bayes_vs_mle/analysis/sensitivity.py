@@ -15,7 +15,7 @@ from bayes_vs_mle.solve.posterior import Posterior
 from bayes_vs_mle.solve.tree import evaluate_draws
 
 # ArviZ's own threshold flags weak priors whose doubling moves a result by a quarter of its error.
-# Alone it suffices only where the data matter less than the prior.
+# Alone it suffices only where the data matter far less than the prior.
 _NOTICEABLE, _DECISIVE = 0.05, 0.15
 _POWERS = (0.99, 1.01)
 _MOST_LABELS = 300
@@ -71,7 +71,7 @@ def with_prior_check(posterior: Posterior) -> Fit:
     scores = {k: v for k, v in power_scaling(drawn, "prior").items() if v > _NOTICEABLE}
     if scores and min(scores.values()) <= _DECISIVE:
         data = power_scaling(drawn, "likelihood")
-        scores = {k: v for k, v in scores.items() if v > min(_DECISIVE, 1.5 * data[k])}
+        scores = {k: v for k, v in scores.items() if v > min(_DECISIVE, 3 * data[k])}
     if not scores:
         return fit
     message = (

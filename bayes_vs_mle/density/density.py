@@ -226,7 +226,7 @@ class Density:
         program = self.blueprint.objectives.smooth(objective)
         if len(program.outputs) == 1:
             return None
-        return program.bind_compiled(self.data) if compiled else self.bound(program)
+        return program.bind_compiled(self.data, self.start) if compiled else self.bound(program)
 
     def edges(self, objective: Objective) -> Edges | None:
         programs = self.blueprint.objectives.edges(objective)
@@ -259,7 +259,7 @@ class Density:
         return costs[sizes]
 
     def compiles(self, calls: float) -> bool:
-        """Whether this many gradients repay compiling."""
+        """Whether this many gradients repay compiling, which saves the interpreter's overhead."""
         cost = self.cost
         return calls * (cost.seconds - cost.seconds_compiled) > 3 + 0.08 * cost.operations
 
@@ -286,7 +286,7 @@ class Cost:
 
     @property
     def seconds_compiled(self) -> float:
-        return 5e-6 + 0.7e-9 * self.entries
+        return 5e-6 + 1.2e-9 * self.entries
 
 
 def _fitted(name: str, value: Any, root: Var) -> np.ndarray:

@@ -35,6 +35,12 @@ class Names(Protocol):
     def full(self, variable: Var) -> str:
         """The variable with all its axes."""
 
+    def varies(self, variable: Var) -> bool:
+        """Whether the variable depends on more than the data."""
+
+    def lengthwise(self, variable: Var) -> str:
+        """As `full`; a data matrix is laid out along its long axis, where BLAS is fastest."""
+
     def derived(self, variable: Var, form: str, source: str) -> str:
         """Something computed from the variable, once however often it is asked for."""
 
@@ -59,6 +65,12 @@ def _cholesky(matrix: Any) -> Any:
 def _solve_triangular(matrix: Any, right: Any, lower: bool) -> Any:
     solution, failed = lapack.dtrtrs(matrix, right, lower=lower)
     return solution * np.nan if failed else solution
+
+
+def _along_axis(reducer: Any, matrix: Any, axis: int, dtype: str) -> Any:
+    # NumPy reduces a tall, narrow array ten times faster if its columns are contiguous.
+    narrow = matrix.shape[0] > 8 * matrix.shape[1] < 128
+    return reducer(np.asfortranarray(matrix) if narrow else matrix, axis, dtype)
 
 
 def _filled(like: Any, value: Any) -> Any:
@@ -134,7 +146,18 @@ def _elementwise(op: Any, inputs: list[Var], output: Var, names: Names) -> str |
         test, yes, no = names.held(inputs[0]), *(names.held(v, dtype) for v in inputs[1:])
         if all(map(is_thin, inputs)):
             return f"{yes} if {test} else {no}"
-        return f"{names.object(np.where)}({test}, {yes}, {no})"
+        general = f"{names.object(np.where)}({test}, {yes}, {no})"
+        if names.varies(inputs[0]):
+            return general
+        # A test on the data, such as y < 0, usually has one answer throughout.
+        for branch, source, verdict in (
+            (inputs[1], yes, "{}.all()"),
+            (inputs[2], no, "not {}.any()"),
+        ):
+            if branch.type.broadcastable == output.type.broadcastable:
+                settled = names.derived(inputs[0], verdict, verdict.format(test))
+                general = f"{source} if {settled} else {general}"
+        return general
     if kind is ps.Second:
         like, value = map(names.held, inputs)
         return value if is_thin(inputs[0]) else f"{names.object(_filled)}({like}, {value})"
@@ -144,8 +167,7 @@ def _elementwise(op: Any, inputs: list[Var], output: Var, names: Names) -> str |
     if kind in (special.Softplus, special.Sigmoid):
         # A likelihood needs one and its gradient the other, so they share the exponential.
         (x,) = arguments
-        capped = f"{names.object(np.exp)}({names.object(np.minimum)}({x}, 40.0))"
-        odds = names.derived(inputs[0], "odds", capped)
+        odds = _odds(inputs[0], names)
         if kind is special.Sigmoid:
             return f"{odds} / (1.0 + {odds})"
         return f"{names.object(np.maximum)}({names.object(np.log1p)}({odds}), {x})"
@@ -162,6 +184,16 @@ def _elementwise(op: Any, inputs: list[Var], output: Var, names: Names) -> str |
         module, _, name = specification[0].rpartition(".")
         function = getattr(scipy.special if module else np, name)
     return None if function is None else f"{names.object(function)}({', '.join(arguments)})"
+
+
+def _odds(variable: Var, names: Names) -> str:
+    op = getattr(variable.owner, "op", None)
+    if isinstance(op, DimShuffle) and not is_thin(variable):
+        source = _shuffled(op, _odds(variable.owner.inputs[0], names))
+    else:
+        capped = f"{names.object(np.minimum)}({names.held(variable, 'float64')}, 40.0)"
+        source = f"{names.object(np.exp)}({capped})"
+    return names.derived(variable, "odds", source)
 
 
 def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> str | None:
@@ -189,6 +221,8 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
         return call(np.int64, f"{first}.shape[{op.i}]")
     if isinstance(op, CAReduce) and type(op.scalar_op) in _REDUCERS:
         reducer = _REDUCERS[type(op.scalar_op)].reduce
+        if inputs[0].ndim == 2 and op.axis in ((0,), (1,)):
+            return call(_along_axis, names.object(reducer), first, str(op.axis[0]), dtype)
         return call(reducer, first, repr(op.axis), dtype)
     if isinstance(op, CumOp) and op.axis is not None:
         return f"{first}.{'cumsum' if op.mode == 'add' else 'cumprod'}({op.axis}, {dtype})"
@@ -196,8 +230,11 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
         return call(_cholesky, first)
     if isinstance(op, SolveTriangular) and not op.unit_diagonal:
         return call(_solve_triangular, first, names.full(inputs[1]), repr(bool(op.lower)))
+    if isinstance(op, basic.ExtractDiag):
+        return f"{first}.diagonal({op.offset}, {op.axis1}, {op.axis2})"
     if isinstance(op, Dot):
-        return f"{first}.dot({names.full(inputs[1])})"
+        left, right = (names.lengthwise(variable) for variable in inputs)
+        return f"{left}.dot({right})"
     if isinstance(op, Blockwise) and isinstance(op.core_op, Dot):
         return f"{first} @ {names.full(inputs[1])}"
     if isinstance(op, subtensor.Subtensor | subtensor.AdvancedSubtensor):

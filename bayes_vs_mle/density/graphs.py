@@ -15,7 +15,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast, Identity
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
-from bayes_vs_mle.density.rewrites import choose_before_evaluating
+from bayes_vs_mle.density.rewrites import choose_before_evaluating, exponentials_are_positive
 
 # PyTensor builds its variables' operators at run time, so a checker cannot follow them.
 type Var = Any
@@ -75,7 +75,11 @@ def stabilised(outputs: Sequence[Var]) -> list[Var]:
         custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
         clone=True,
     )
-    return _rewritten(checked, ("canonicalize", "stabilize"), in2out(choose_before_evaluating))
+    return _rewritten(
+        checked,
+        ("canonicalize", "stabilize"),
+        in2out(choose_before_evaluating, exponentials_are_positive),
+    )
 
 
 def simplified(outputs: Sequence[Var]) -> list[Var]:

@@ -49,6 +49,13 @@ class EdgePrograms:
     data_walls: Program  # flags the walls that the likelihood sets
 
 
+@dataclass(frozen=True)
+class _Built:
+    value: Var
+    holds: Var
+    slope: list[Var] | None
+
+
 class Objectives:
     """Programs for the three objectives. With `weighted`, each observation carries a weight."""
 
@@ -124,31 +131,30 @@ class Objectives:
         return logp if short is None else short
 
     @cached_property
-    def _built(self) -> dict[Term, tuple[Var, list[Var] | None]]:
-        """Each term with its gradient, rewritten together so that they share their work."""
+    def _built(self) -> dict[Term, _Built]:
+        """All terms are rewritten together, so that they share their work."""
         terms = [term for term, parts in self._parts.items() if parts]
-        values = stabilised([total(self._parts[term]) for term in terms])
-        slopes = [gradients(value, self._pieces) for value in values]
-        flat = iter(simplified([*values, *(part for slope in slopes for part in slope or ())]))
-        values = [next(flat) for _ in terms]
+        conditions = [
+            _all([*self._holds[term], *(wall >= 0 for wall in self._walls[term])]) for term in terms
+        ]
+        graphs = stabilised([*(total(self._parts[term]) for term in terms), *conditions])
+        slopes = [gradients(value, self._pieces) for value in graphs[: len(terms)]]
+        flat = iter(simplified([*graphs, *(part for slope in slopes for part in slope or ())]))
+        values, conditions = ([next(flat) for _ in terms] for _ in range(2))
         slopes = [slope and [next(flat) for _ in slope] for slope in slopes]
-        return dict(zip(terms, zip(values, slopes, strict=True), strict=True))
+        return dict(zip(terms, map(_Built, values, conditions, slopes), strict=True))
 
     def _support_terms(self, objective: Objective) -> tuple[Term, ...]:
         # The MLE ignores the prior's weight but keeps to its support.
         return TERMS["map" if objective == "mle" else objective]
 
-    def _guarded(self, value: Var, objective: Objective, with_walls: bool) -> Var:
-        terms = self._support_terms(objective)
-        holds = [condition for term in terms for condition in self._holds[term]]
-        if with_walls:
-            holds += [wall >= 0 for term in terms for wall in self._walls[term]]
-        return pt.switch(simplified([_all(holds)])[0], value, -np.inf) if holds else value
-
     def _sum(self, objective: Objective) -> tuple[Var, list[Var] | None]:
         built = [self._built[term] for term in TERMS[objective] if term in self._built]
-        value = self._guarded(_added(value for value, _ in built), objective, with_walls=True)
-        slopes = [slope for _, slope in built if slope is not None]
+        value = _added(term.value for term in built)
+        for term in self._support_terms(objective):
+            if self._holds[term] or self._walls[term]:
+                value = pt.switch(self._built[term].holds, value, -np.inf)
+        slopes = [term.slope for term in built if term.slope is not None]
         if len(slopes) < len(built):
             return value, None
         return value, [_added(parts) for parts in zip(*slopes, strict=True)]
@@ -233,7 +239,7 @@ class Objectives:
         return self.symbolic.program([flattened(product)], direction) if product else None
 
     def _term_value(self, term: Term) -> Program:
-        value = self._built[term][0] if term in self._built else pt.zeros((), "float64")
+        value = self._built[term].value if term in self._built else pt.zeros((), "float64")
         return self.symbolic.program([value], rewrite=False)
 
     def _pointwise(self, term: Term) -> tuple[list[str], Program]:
@@ -250,8 +256,8 @@ def _only_where(counted: Var, needed: Requirement) -> Requirement:
 
 
 def _all(conditions: list[Var]) -> Var:
-    result = conditions[0].all()
-    for condition in conditions[1:]:
+    result = pt.constant(np.array(True))
+    for condition in conditions:
         result = result & condition.all()
     return result
 

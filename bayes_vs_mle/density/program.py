@@ -57,10 +57,13 @@ class Program:
         with np.errstate(all="ignore"):
             return self._bind(*(data[root] for root in self.roots))
 
-    def bind_compiled(self, data: Data) -> Function:
+    def bind_compiled(self, data: Data, *example: Any) -> Function:
         """As `bind`, compiled by Numba: seconds to build, several times quicker to call."""
         prepare, compiled = self._compiled
         prepared = [np.array(value, order="C") for value in prepare.bind(data)()]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compiled(*example, *prepared)  # Numba compiles at the first call.
         return lambda *inputs: compiled(*inputs, *prepared)
 
     @cached_property
@@ -70,8 +73,9 @@ class Program:
             variable
             for variable in dict.fromkeys(used)
             if variable not in self._varying
-            and not isinstance(variable, Constant)
             and isinstance(variable.type, TensorType)
+            # Numba cannot cache a function that has a large array built in.
+            and (not isinstance(variable, Constant) or variable.data.size > 1000)
         ]
         fresh = {variable: variable.type() for variable in prepared}
         outputs = substitute(self.outputs, fresh)
@@ -180,6 +184,15 @@ class _Source:
             return held
         return self.derived(variable, "full", f"{self.object(np.array)}({held}, ndmin={ndim})")
 
+    def varies(self, variable: Var) -> bool:
+        return variable in self._varying
+
+    def lengthwise(self, variable: Var) -> str:
+        full = self.full(variable)
+        if variable in self._varying or variable.type.ndim != 2:
+            return full
+        return self.derived(variable, "lengthwise", f"{self.object(_lengthwise)}({full})")
+
     def derived(self, variable: Var, form: str, source: str) -> str:
         if (variable, form) not in self._names:
             self._assign((variable, form), source, variable in self._varying)
@@ -214,6 +227,10 @@ def _loops(op: Any) -> bool:
         return any(_loops(node.op) for node in toposort(op.inner_outputs))
     inner = getattr(op, "scalar_op", None)
     return isinstance(op, HasInnerGraph) or isinstance(inner, ScalarLoop)
+
+
+def _lengthwise(matrix: Any) -> Any:
+    return np.asarray(matrix, order="F" if matrix.shape[0] > matrix.shape[1] else "C")
 
 
 def _thinned(value: Any) -> Any:

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.graph.traversal import toposort
 from pytensor.scalar.math import Softplus
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 
 def _operand(variable: Any, kind: type) -> Any:
@@ -25,6 +29,28 @@ def choose_before_evaluating(fgraph: Any, node: Any) -> list[Any] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), which halves a Bernoulli likelihood's cost."""
     result = _chosen_first(*node.inputs)
     return [result] if result is not None and result.type == node.outputs[0].type else None
+
+
+@node_rewriter([pt.eq])
+def exponentials_are_positive(fgraph: Any, node: Any) -> list[Any] | None:
+    """PyMC guards a Poisson rate against zero, which with a log link it cannot be."""
+    value, other = node.inputs
+    constant = getattr(other, "data", np.nan)
+    exponent = _operand(value, ps.Exp) if np.all(constant == 0) else None
+    exponent = value if np.all(constant == -np.inf) else exponent
+    if exponent is None or not all(_is_linear(step.op) for step in toposort([exponent])):
+        return None
+    return (
+        [pt.zeros_like(value, dtype="bool")]
+        if value.type.shape == node.outputs[0].type.shape
+        else None
+    )
+
+
+def _is_linear(op: Any) -> bool:
+    if isinstance(op, Elemwise):
+        return isinstance(op.scalar_op, ps.Add | ps.Sub | ps.Mul | ps.Neg | ps.Cast)
+    return isinstance(op, Dot | DimShuffle | Subtensor | AdvancedSubtensor)
 
 
 def _chosen_first(test: Any, yes: Any, no: Any) -> Any:

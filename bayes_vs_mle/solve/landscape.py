@@ -61,7 +61,7 @@ class Landscape:
     @property
     def seconds_spent(self) -> float:
         """An estimate from the number of calls: the clock would make results unrepeatable."""
-        return self.calls * (self.surface.seconds + 3e-5)
+        return self.calls * (self.surface.seconds + 3e-5 + 3e-9 * self.surface.size**2)
 
     def _laplace(self) -> Laplace:
         density, latent = self.density, self.density.blueprint.latent

@@ -92,8 +92,8 @@ class Search:
     def _explore(self) -> None:
         surface, starts = self._surface, self._starts
         spent = self.landscape.seconds_spent
-        self._deadline = spent + _BUDGET_SECONDS
-        fewest = 0 if spent > 5 * _BUDGET_SECONDS else 2
+        self._deadline = spent + _BUDGET_SECONDS / (1 + surface.size / 100) ** 2
+        fewest = 0 if spent > 5 * _BUDGET_SECONDS or surface.size > 100 else 2
         turn, scanned = 0, None
         while turn < fewest or (
             turn < min(6 + 8 * self._others + 12 * self._doubtful(), 90) and self._has_time()

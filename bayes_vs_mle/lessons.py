@@ -63,7 +63,9 @@ class _Teacher:
     @cached_property
     def slider(self) -> Sweep:
         score = any(isinstance(request, exhibits.Paths) for request in self._problem.exhibits)
-        return run_sweep(self._problem, *self._positions(), self._options, score=score)
+        name, values = self._positions()
+        shown = (self._problem.inputs[name], self._solver)
+        return run_sweep(self._problem, name, values, self._options, score=score, shown=shown)
 
     def _positions(self) -> tuple[str, tuple[float, ...]]:
         if self._problem.slider is None:

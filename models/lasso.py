@@ -79,7 +79,7 @@ PROBLEM = Problem(
     prepare=prepare,
     answers=answers,
     slide="alpha",
-    slide_over=lambda alpha: multiples(alpha, (0.03, 0.1, 0.3, 1, 2, 5, 10, 25)),
+    slide_over=lambda alpha: multiples(alpha, (0.03, 0.1, 0.3, 1, 2, 5, 10)),
     expected_findings=["not_smooth", "prior_sensitive"],
     exhibits=[
         Paths(

@@ -11,7 +11,7 @@ from bayes_vs_mle.results.digits import number
 from bayes_vs_mle.results.estimate import Method
 from bayes_vs_mle.solve.geometry import inside_box
 from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.optimum import profilable
+from bayes_vs_mle.solve.optimum import MOST_PROFILED, profilable
 from bayes_vs_mle.solve.peak import find_peak
 from bayes_vs_mle.solve.solver import Solver
 from bayes_vs_mle.solve.surface import Surface
@@ -72,9 +72,8 @@ class _Splitter:
         if isnan(peak):
             parts.append((0, "missing", "there is no MAP to compare the posterior with"))
         elif not isfinite(mle):
-            prior = self._strongest_prior(index, 0.0)
             decides = bool(solver.mle.mode and index in solver.mle.mode.loose)
-            text = f"the data alone give no MLE, so {_named(prior)} settles the MAP"
+            text = "the data alone give no MLE, so the prior settles the MAP"
             parts.append(
                 (inf, "prior", text) if decides else (inf, "missing", "the MLE is withheld")
             )
@@ -82,7 +81,10 @@ class _Splitter:
             prior = self._strongest_prior(index, steps[0])
             text = f"{_named(prior)} pulls the MAP {_distance(steps[0])} the MLE"
             parts.append((abs(steps[0]), "prior", text))
-        if abs(steps[1]) > max(_NEGLIGIBLE, 3 * noise):
+        # Between two peaks the median is all Monte Carlo error, yet it is nowhere near the MAP.
+        if abs(steps[1]) > max(_NEGLIGIBLE, 3 * noise) or (
+            self._has_peaks(label) and not isnan(peak)
+        ):
             cause = self._shape_cause(index, draws, width)
             text = (
                 f"the posterior median lies {_distance(steps[1])} the MAP, because {_SHAPES[cause]}"
@@ -100,6 +102,10 @@ class _Splitter:
         causes = tuple(cause for _, cause, _ in parts)
         return Explanation(label, width, *steps, float(noise), causes, prior, sentence)
 
+    def _has_peaks(self, label: str) -> bool:
+        findings = self._solver.posterior.fit.findings
+        return any(f.code == "multimodal" and label in f.labels for f in findings)
+
     def _strongest_prior(self, index: int, step: float) -> str | None:
         """To first order, a prior moves a quantity by the covariance times its own gradient."""
         density, mode = self._solver.density, self._solver.map.mode
@@ -114,14 +120,14 @@ class _Splitter:
             density.bound(program)(mode.landscape.fill(point + s)) for s in (shift, -shift)
         )
         pulls = np.nan_to_num([np.sum(a) - np.sum(b) for a, b in zip(ahead, behind, strict=True)])
-        pulls = pulls * np.sign(step) if step else abs(pulls)
+        pulls = pulls * np.sign(step)
         return names[int(pulls.argmax())] if pulls.max() > 0 else own
 
     def _shape_cause(self, index: int, draws: np.ndarray, width: float) -> Cause:
         solver, mode = self._solver, self._solver.map.mode
         label, density = solver.density.main.labels[index], solver.density
         assert mode is not None
-        if any(f.code == "multimodal" and label in f.labels for f in solver.posterior.fit.findings):
+        if self._has_peaks(label):
             return "peaks"
         edged = any(
             f.code in ("at_boundary", "no_maximum") and label in f.labels
@@ -135,7 +141,11 @@ class _Splitter:
         if density.size == 1:
             return "skew"
         self._splits += 1
-        if self._splits > _MOST_SPLIT or not profilable(mode)[index]:
+        if (
+            self._splits > _MOST_SPLIT
+            or mode.landscape.surface.size > MOST_PROFILED
+            or not profilable(mode)[index]
+        ):
             first, median, third = np.quantile(draws, [0.1, 0.5, 0.9])
             return (
                 "skew"
@@ -169,7 +179,7 @@ def _named(prior: str | None) -> str:
 
 
 def _distance(step: float) -> str:
-    return f"{abs(step):.2g} posterior widths {'above' if step > 0 else 'below'}"
+    return f"{abs(step):.{2 if abs(step) < 0.995 else 1}f} posterior widths {'above' if step > 0 else 'below'}"
 
 
 def change_of_variable(solver: Solver) -> ChangeOfVariable | None:

@@ -16,10 +16,12 @@ from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.results.estimate import METHODS
 from bayes_vs_mle.results.sweep import Step, Sweep
+from bayes_vs_mle.solve.drawing import Goal
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.search import local_peak
 from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
 
+_SKETCH = Goal(ess=400, r_hat=1.025, divergent=0.005, draws=300)
 _FOLDS = 10
 _MOST_DRAWN = 12
 
@@ -31,14 +33,19 @@ def run_sweep(
     options: Options,
     *,
     score: bool = False,
+    shown: tuple[Any, Solver] | None = None,
     report: Callable[[int], None] = lambda _: None,
 ) -> Sweep:
-    """With `score`, also judge each value by cross-validation and by LOO."""
+    """With `score`, also judge each value by cross-validation and by LOO.
+
+    `shown` is a value that is already solved, for a slider. The others then get fewer draws.
+    """
     if np.ndim(values) != 1 or not len(values):
         raise InputError(f"a sweep of {name!r} needs a list of values")
     steps, blueprints = [], set()
     for value, density in zip(values, variants(target, name, values, options), strict=True):
-        solver = Solver(density, options)
+        solver = Solver(density, options, goal=_SKETCH if shown else None)
+        solver = shown[1] if shown and value == shown[0] else solver
         step = _step(solver, value.item() if isinstance(value, np.generic) else value)
         if score:
             step = replace(step, cross_validation=_cross_validation(solver), loo=_loo(solver))
@@ -113,5 +120,7 @@ def _loo(solver: Solver) -> float:
         return nan
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        results = [az.loo(tree, var_name=name) for name in tree["log_likelihood"].data_vars]
+        results = [
+            az.loo(tree, var_name=name, reff=1.0) for name in tree["log_likelihood"].data_vars
+        ]
     return float(sum(result.elpd for result in results))

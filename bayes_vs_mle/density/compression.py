@@ -19,7 +19,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-from bayes_vs_mle.density.graphs import Var, core_op, dependents, flattened, scalar_op, unwrapped
+from bayes_vs_mle.density.graphs import Var, core_op, dependents, scalar_op, unwrapped
 from bayes_vs_mle.density.program import Program
 
 FEWEST_ROWS = 300
@@ -75,7 +75,14 @@ def compressed_normal(
     linear_part = Program(list(coefficients.values()), [linear])
     target = observed.astype("float64") if offset is None else observed - offset
     triangle: Var = _Triangle(linear_part, shapes)(target, factor, *linear_part.roots)
-    residual = triangle[:, :-1] @ flattened(coefficients) - triangle[:, -1]
+    residual, first = -triangle[:, -1], 0
+    for coefficient, dimensions in zip(coefficients, shapes, strict=True):
+        count = int(np.prod(dimensions))
+        if all(coefficient.type.broadcastable):
+            residual += triangle[:, first] * coefficient.sum()
+        else:
+            residual += triangle[:, first : first + count] @ coefficient.ravel()
+        first += count
     constant = pt.second(observed, pt.log(factor) + 0.5 * np.log(2 * np.pi)).sum()
     return -0.5 * pt.sqr(residual / scale).sum() - observed.size * pt.log(scale) - constant
 

@@ -183,7 +183,7 @@ class Drawing:
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Drawn:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
-        draws = 1500
+        draws = ceil(1.5 * self._goal.ess)
         while True:
             drawn = diagnosed(sampler, density, run(draws))
             self._results.append(drawn)
@@ -206,7 +206,7 @@ class Drawing:
         return self._seconds > self._goal.seconds
 
     def _shortfall(self, drawn: Drawn) -> float:
-        return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.5, 6))
+        return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.3, 6))
 
     def _with_nuts(self, target: Target, accepts: Sequence[float]) -> bool:
         goal, density = self._goal, target.space.density
@@ -279,7 +279,9 @@ class Drawing:
         """Lengthen the chains while that is all they need. If not, the target learns from them."""
         goal, density = self._goal, target.space.density
         before = self._seconds
-        standard = run(target.starts(goal.chains, self._rng), goal.draws)
+        # Where draws are dear it is better to ask for too few, and top them up.
+        dear = density.cost.seconds > 1.5e-4 and goal.draws == Goal.draws and target.size < 30
+        standard = run(target.starts(goal.chains, self._rng), 450 if dear else goal.draws)
         chains = replace(standard, points=target.points(standard.points, self._rng))
         while True:
             drawn = diagnosed(name, density, chains)

@@ -150,7 +150,10 @@ class Mode:
             self.errors[constant] = 0.0
         candidates &= ~constant
         for index in np.flatnonzero(candidates & ~slack & ~self.held):
-            self.regular[index] = self._is_quadratic(rises[index])
+            # A kink may lie within the first step.
+            kinked = peak.contact is not None and peak.contact.signs.size > 0
+            lengths = (0.02, 5e-4) if kinked else (0.02,)
+            self.regular[index] = any(self._is_quadratic(rises[index], each) for each in lengths)
         doubtful = candidates & ~self.regular & ~(self.held & self._firmly_held())
         order = sorted(np.flatnonzero(doubtful), key=lambda i: (not slack[i], self.held[i]))
         for index in order[:_MOST_WALKED]:
@@ -178,20 +181,20 @@ class Mode:
         elif isfinite(reach) and not reach / 100 < self.errors[index] < 100 * reach:
             self.errors[index], self.sharp[index] = nan, True
 
-    def _is_quadratic(self, rise: Vector) -> bool:
+    def _is_quadratic(self, rise: Vector, shortest: float) -> bool:
         """Whether a short step each way, in the quantity's least determined direction, drops as
         the curvature says. Flat ridges and maxima at infinity both fail this."""
         curvature, surface = self.peak.curvature, self.landscape.surface
         assert curvature is not None
         if not rise.any():
             return False
-        length = max(0.02, 8 * (curvature.noise + 1e-14 * abs(self.peak.height)) ** 0.5)
+        length = max(shortest, 8 * (curvature.noise + 1e-14 * abs(self.peak.height)) ** 0.5)
         step = curvature.basis @ rise * (length / np.linalg.norm(rise))
         boxed = surface.boxed()
         drops = [self.peak.height - boxed.value(self.peak.point + s * step) for s in (1, -1)]
         if length > 0.2:  # Rounding forces so long a step that only its sign is informative.
             return min(drops) > 0.1 * length**2
-        even = abs(sum(drops) / length**2 - 1) < (0.02 if length == 0.02 else 0.3)
+        even = abs(sum(drops) / length**2 - 1) < (0.02 if length == shortest else 0.3)
         return even and all(0.3 * length**2 < drop < 0.7 * length**2 for drop in drops)
 
     def _firmly_held(self) -> bool:

@@ -103,14 +103,15 @@ def test_a_bound_set_by_the_prior_is_named():
 
 def test_simplex():
     with pm.Model() as model:
-        pm.Multinomial("y", 16, pm.Dirichlet("p", np.ones(4)), observed=[10, 0, 5, 1])
-    result, shares = bvm.compare(model), np.array([10, 0, 5, 1]) / 16
+        pm.Multinomial("y", 16, pm.Dirichlet("p", np.ones(5)), observed=[10, 0, 5, 1, 0])
+    result, shares = bvm.compare(model), np.array([10, 0, 5, 1, 0]) / 16
     assert [estimate.value for estimate in result.mle.values()] == close(list(shares))
     assert [result.mle[f"p[{i}]"].error for i in (0, 2, 3)] == close(
         list(np.sqrt(shares * (1 - shares) / 16)[[0, 2, 3]])
     )
-    assert result.mle.findings[0].labels == ("p[1]",)
-    assert_distribution(result.posterior, "p[2]", stats.beta(6, 14))
+    assert result.mle.findings[0].labels == ("p[1]", "p[4]")
+    assert limits(result.mle["p[4]"]) == close([0, -np.expm1(-1.92073 / 16)], 1e-4)
+    assert_distribution(result.posterior, "p[2]", stats.beta(6, 15))
 
 
 def test_ordered_values_that_tie():

@@ -109,3 +109,25 @@ def test_the_posterior_survives_when_the_optima_are_withheld():
     assert np.isnan(result.map["p"].value)
     assert codes(result) == {"latent_integrated"}
     assert_mean(result.posterior, "p", np.average(p, weights=weights))
+
+
+def test_correlated_effects_that_collapse_onto_a_line():
+    rng = np.random.default_rng(3)
+    group, x = np.repeat(np.arange(12), 6), np.tile(np.arange(6.0), 12)
+    y = rng.normal(size=12)[group] * (1 + 0.3 * x) + rng.normal(size=72)
+    with pm.Model() as model:
+        root, _, _ = pm.LKJCholeskyCov("c", n=2, eta=1, sd_dist=pm.HalfNormal.dist(5))
+        u = pm.MvNormal("u", pm.Flat("b", shape=2), chol=root, shape=(12, 2))
+        pm.Normal("y", u[group, 0] + u[group, 1] * x, pm.HalfFlat("s"), observed=y)
+
+    def cost(p):
+        line = p[0] + p[1] * x[:6]
+        spread = np.outer(line, line) + p[4] ** 2 * np.eye(6)
+        return (
+            -stats.multivariate_normal(p[2] + p[3] * x[:6], spread).logpdf(y.reshape(12, 6)).sum()
+        )
+
+    fit = bvm.fit_mle(model, profile=["c_corr[0, 1]"])
+    assert fit.log_likelihood == close(-optimize.minimize(cost, [1, 0.3, 0, 0, 1]).fun, 1e-8)
+    assert fit["c_corr[0, 1]"].low < 0.9 < fit["c_corr[0, 1]"].value == close(1)
+    assert codes(fit) == {"at_boundary", "latent_integrated"}

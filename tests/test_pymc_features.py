@@ -207,6 +207,9 @@ def test_bambi_formula():
     fit = bvm.fit_mle(formula.backend.model, latent=["1|g_offset"], profile=False)
     known = sm.MixedLM.from_formula("y ~ x", table, groups="g").fit(reml=False)
     assert [fit["x"].value, fit.log_likelihood] == close([known.params["x"], known.llf])
+    (finding,) = bvm.fit_mle(formula.backend.model, profile=False).findings
+    assert finding.code == "not_unique"
+    assert "latent=['1|g_offset']" in finding.message
 
 
 @pytest.mark.parametrize("known_errors", [False, True])

@@ -179,7 +179,8 @@ def _named(prior: str | None) -> str:
 
 
 def _distance(step: float) -> str:
-    return f"{abs(step):.{2 if abs(step) < 0.995 else 1}f} posterior widths {'above' if step > 0 else 'below'}"
+    places, side = 2 if abs(step) < 0.995 else 1, "above" if step > 0 else "below"
+    return f"{abs(step):.{places}f} posterior widths {side}"
 
 
 def change_of_variable(solver: Solver) -> ChangeOfVariable | None:

@@ -13,8 +13,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob import transforms as basic
+from pytensor.tensor.math import Dot
 
-from bayes_vs_mle.density.graphs import Var, dependents
+from bayes_vs_mle.density.graphs import Var, core_op, dependents, unwrapped
 
 
 def _same(variable: Var) -> Var:
@@ -78,6 +79,26 @@ def unconstrained_chart(transform: Any, inputs: list[Var]) -> Chart:
 def standardised_chart(mean: Var, scale: Var) -> Chart:
     """The non-centred form of a normal variable, which stays regular as its scale goes to zero."""
     return Chart(value=lambda x: mean + scale * x, coordinate=lambda value: (value - mean) / scale)
+
+
+def whitened_chart(mean: Var, covariance: Var) -> Chart:
+    """As `standardised_chart`, for a multivariate normal."""
+    root = _square_root(covariance)
+    return Chart(
+        value=lambda x: mean + (root * x[..., None, :]).sum(axis=-1),
+        coordinate=lambda value: (pt.linalg.pinv(root) * (value - mean)[..., None, :]).sum(axis=-1),
+    )
+
+
+def _square_root(covariance: Var) -> Var:
+    """L itself where the model wrote L L', because factorising fails as it becomes singular."""
+    node = unwrapped(covariance).owner
+    if node is not None and isinstance(core_op(node), Dot):
+        left, right = node.inputs
+        turned = getattr(right.owner, "op", None)
+        if getattr(turned, "is_matrix_transpose", False) and right.owner.inputs[0] is left:
+            return left
+    return pt.linalg.cholesky(covariance)
 
 
 def _interval(low: Var, high: Var, has_low: bool, has_high: bool, parameters: list[Var]) -> Chart:

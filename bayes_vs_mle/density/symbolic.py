@@ -11,7 +11,7 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.traversal import graph_inputs
-from pytensor.tensor.random.basic import NormalRV
+from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 
 from bayes_vs_mle.density import charts
@@ -40,7 +40,7 @@ class Symbolic:
         self.standardised = {
             rv
             for rv in (roles.barren if centred else roles.latent | roles.barren)
-            if type(rv.owner.op) is NormalRV and not model.rvs_to_transforms[rv]
+            if type(rv.owner.op) in (NormalRV, MvNormalRV) and not model.rvs_to_transforms[rv]
         }
         self.charts = {rv: self._chart(rv) for rv in model.free_RVs}
         self._forward = Program(
@@ -219,7 +219,10 @@ class Symbolic:
         inputs = substitute(rv.owner.inputs, self.stand_ins) if transform else []
         if rv in self.standardised:
             arguments = substitute(rv.owner.op.dist_params(rv.owner), self.stand_ins)
-            return charts.standardised_chart(*arguments)
+            standardise = (
+                charts.whitened_chart if rv.owner.op.ndim_supp else charts.standardised_chart
+            )
+            return standardise(*arguments)
         if rv in self.roles.latent:
             return charts.unconstrained_chart(transform, inputs)
         free = [self.stand_ins[other] for other in self.model.free_RVs]

@@ -161,7 +161,7 @@ class Drawing:
         kept: list[Target] = []
         for target in targets:
             kept.append(target)
-            # Long steps suit a normal posterior, and kinks, whose error no step is short enough for.
+            # Long steps suit a normal posterior, and kinks, for which no step is short enough.
             bold = target.is_near_normal() or target.space.density.has_kinks()
             accepts = (0.68, 0.9, 0.97) if bold else (self._goal.accept, 0.97)
             if target.space.smooth and self._with_nuts(target, accepts):

@@ -123,11 +123,13 @@ class Mode:
         steps *= np.where(peak.point >= surface.ceiling, -1, 1)
         steps *= np.where(surface.integer, 1, np.linspace(0.5, 1, surface.size))
 
-        def moved(chosen: Vector) -> Vector:
+        def moved(chosen: Vector, least: Vector | float = 0.0) -> Vector:
             there = self.landscape.quantities(peak.point + steps * chosen, group)
-            return ~(abs(there - values) <= 1e-14 * abs(values) + 1e-90) & np.isfinite(values)
+            return ~(abs(there - values) <= 1e-14 * abs(values) + least + 1e-90) & np.isfinite(
+                values
+            )
 
-        return moved(shared) | (moved(fixed) & ~(errors > 1e-90))
+        return (shared.any() & moved(shared)) | moved(fixed, 1e9 * np.nan_to_num(errors))
 
     def _classify(self, rises: Matrix) -> None:
         landscape, peak, curvature = self.landscape, self.peak, self.peak.curvature
@@ -165,12 +167,23 @@ class Mode:
         ):
             if not self.regular[index]:
                 self.loose[int(index)] = Looseness("flat")
+        self._reconcile()
         self.errors[slack | (doubtful & ~walked & bool(self.loose))] = nan
         for index in np.flatnonzero(walked & ~self.held):
             if index not in self.loose:
                 self._check_error(int(index))
         for at, looseness in self.loose.items():
             self.values[at], self.errors[at] = looseness.value, nan
+
+    def _reconcile(self) -> None:
+        """Along an endless curved ridge a walk can lose its way, and take that for a fall."""
+        offsets = self.landscape.density.blueprint.roles.offsets
+        offset = self.main.flags([variable.name in offsets for variable in self.main.variables])
+        flat = [index for index, loose in self.loose.items() if loose.kind == "flat"]
+        scaled = len(flat) > len(self.loose) / 2
+        for index, loose in self.loose.items():
+            if flat and (loose.kind == "plateau" or (scaled and offset[index])):
+                self.loose[index] = Looseness("flat")
 
     def _check_error(self, index: int) -> None:
         """Compare the Hessian's error with the profile, which flat directions do not disturb."""

@@ -149,9 +149,13 @@ def _moment_orders(
     )
     series = drawn.values.reshape(-1, main.size)
     quantiles = np.quantile(series, [0, 0.25, 0.75, 1], axis=0)
-    wild = quantiles[3] - quantiles[0] > 60 * (quantiles[2] - quantiles[1])
+    middle = quantiles[2] - quantiles[1]
+    wild = (quantiles[3] - quantiles[0] > 60 * middle) & (middle > 0) & np.isfinite(drawn.ess_bulk)
     for index in np.flatnonzero(unwalked & wild & np.isinf(highs - lows)):
-        shape = float(array_stats.pareto_khat(drawn.values[..., index], r_eff=1))
+        try:
+            shape = float(array_stats.pareto_khat(drawn.values[..., index], r_eff=1))
+        except ValueError:  # One tail is a single repeated value, as after a clip.
+            continue
         if shape > 0.7:
             orders[index] = 1.0 if shape < 1.5 else 1 / shape
     return orders

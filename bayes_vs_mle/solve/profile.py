@@ -81,8 +81,13 @@ class Profile:
             if 0 < scale < inf and not (self._peak.curvature and self._peak.curvature.flat.size):
                 return scale
         moving = np.arange(surface.size) == self._at if self._at >= 0 else ~surface.integer
-        rise = self._quantity.slope(point, axis_basis(surface.boxed(), point, moving))[1]
-        scale = float(np.linalg.norm(rise))
+        axes = axis_basis(surface.boxed(), point, moving)
+        scale = float(abs(axes).max())
+        if self._at < 0:  # Whole steps, not slopes: at the end of its range a quantity has none.
+            ends = [
+                self._quantity.value(surface.clip(point + step)) for step in (*axes.T, *-axes.T)
+            ]
+            scale = max((abs(end - self.centre) for end in ends if isfinite(end)), default=0.0)
         return scale if 0 < scale < inf else max(abs(self.centre), 1.0)
 
     def at(self, level: float) -> Node:
@@ -124,7 +129,15 @@ class Profile:
         return [np.where(surface.integer, near.point, guess) for guess in inside] + self._also
 
     def _solve(self, level: float, near: Node, guesses: list[Vector]) -> Node:
-        surface, plan = self._surface, Plan(warm=True, steps=200, warped=not self._on_wall)
+        surface, plan = (
+            self._surface,
+            Plan(
+                1e-9 if self._at >= 0 else 1e-7,
+                warm=True,
+                steps=200 if self._at >= 0 else 60,
+                warped=not self._on_wall,
+            ),
+        )
         held = np.arange(surface.size) == self._at
         if self._at >= 0:
             placed = [surface.clip(np.where(held, level, guess)) for guess in guesses]
@@ -147,6 +160,7 @@ class Profile:
             level,
         )
         basis = self._peak.basis if self._trusted or self._on_edge else None
+        missed = inf
         for stiffness in (10, 1, 1, 1, 1):
             pulled = penalised(surface, self._quantity, target, stiffness * width)
             point = ascend(pulled, point, plan, basis, parked=near.parked).point
@@ -156,7 +170,9 @@ class Profile:
                 return Node(
                     level, drop + (target - reached) / width**2 * (level - reached), point, None
                 )
-            target += (level - reached) * (stiffness == 1)
+            if abs(reached - level) > 0.5 * missed:  # Pulling harder gains nothing: out of reach.
+                break
+            missed, target = abs(reached - level), target + (level - reached) * (stiffness == 1)
         return Node(level, inf, point, None)
 
     def limit(self, side: int, cutoff: float) -> float:
@@ -172,7 +188,7 @@ class Profile:
         inside, before, distance = 0.0, 0.0, self.scale * sqrt(cutoff / 2)
         if self._parked and not isfinite(bound):
             return bound
-        if room < 1e-99 or room <= 4e-16 * abs(self.centre):
+        if room < 1e-99 + 1e-13 * self.scale * (self._at < 0) or room <= 4e-16 * abs(self.centre):
             return bound
         for _ in range(60):
             # Near a bound the profile may plunge, so the bound is approached in steps.
@@ -204,13 +220,14 @@ class Profile:
                 middle = (inside + outside) // 2
                 inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
             return self.centre + side * inside
-        if inside == 0 and excess(1e-9 * outside) > 0:
+        # A spring cannot place the end of a derived quantity's range as finely.
+        sprung = self._at < 0 and self.at(self.centre + side * outside).drop == inf
+        precision = (1e-3 if sprung else 1e-11) * outside
+        if inside == 0 and excess(100 * precision) > 0 and (not sprung or excess(precision) > 0):
             return self.centre
         if excess(outside) <= 0 or excess(inside) >= 0:
             return self.centre + side * (outside if excess(outside) <= 0 else inside)
-        return self.centre + side * brentq(
-            excess, inside, outside, xtol=1e-11 * outside, disp=False
-        )
+        return self.centre + side * brentq(excess, inside, outside, xtol=precision, disp=False)
 
     def error(self, span: float) -> float:
         """The standard error from the profile's own curvature, over a small part of `span`."""

@@ -15,7 +15,7 @@ from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.estimate import Method
 from bayes_vs_mle.results.fit import Fit
 from bayes_vs_mle.results.replicates import RANK_DRAWS
-from bayes_vs_mle.solve.drawing import Goal
+from bayes_vs_mle.solve.diagnosis import Goal
 from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
 from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
 

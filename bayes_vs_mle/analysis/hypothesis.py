@@ -13,7 +13,8 @@ from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
 from bayes_vs_mle.analysis.experiment import Simulator, digest, simulator_for
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Answer, Hypothesis
-from bayes_vs_mle.solve.drawing import MOST_DRAWS, Goal
+from bayes_vs_mle.solve.diagnosis import Goal
+from bayes_vs_mle.solve.drawing import MOST_DRAWS
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.optimum import profilable

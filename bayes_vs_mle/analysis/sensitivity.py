@@ -10,7 +10,7 @@ from bayes_vs_mle.results.details import Sensitivity
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Finding
 from bayes_vs_mle.results.fit import Fit
-from bayes_vs_mle.solve.drawing import Drawn
+from bayes_vs_mle.solve.diagnosis import Drawn
 from bayes_vs_mle.solve.posterior import Posterior
 from bayes_vs_mle.solve.tree import evaluate_draws
 

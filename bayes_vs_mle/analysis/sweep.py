@@ -16,7 +16,7 @@ from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.results.estimate import METHODS
 from bayes_vs_mle.results.sweep import Step, Sweep
-from bayes_vs_mle.solve.drawing import Goal
+from bayes_vs_mle.solve.diagnosis import Goal
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.search import local_peak
 from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target

@@ -2,150 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from math import ceil, isfinite
+from math import ceil
 
 import joblib
 import numpy as np
-from arviz_stats.base import array_stats
 from threadpoolctl import threadpool_limits
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.solve import samplers
-from bayes_vs_mle.solve.geometry import Frame, LogDensity, Space, guarded, refitted
-from bayes_vs_mle.solve.overlay import Overlay
-from bayes_vs_mle.solve.samplers import CHAINS, Chains, Tuning
-from bayes_vs_mle.solve.surface import Matrix, Vector, slope_from_values
+from bayes_vs_mle.solve.diagnosis import Drawn, Goal, diagnosed
+from bayes_vs_mle.solve.samplers import Chains, Tuning
+from bayes_vs_mle.solve.surface import Matrix
+from bayes_vs_mle.solve.target import Target
 
 MOST_DRAWS = 25_000  # in each chain
 _MOST_SLICED = 12
-
-
-@dataclass(frozen=True)
-class Goal:
-    """When to stop drawing."""
-
-    ess: float = 1000
-    r_hat: float = 1.01
-    divergent: float = 0.002
-    chains: int = CHAINS
-    draws: int = 600
-    tune: int = 60
-    accept: float = 0.88
-    seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
-    calls_ahead: float = 0.0  # gradients in later runs, which a compiled density would also serve
-
-
-@dataclass(frozen=True)
-class Drawn:
-    """Chains in the coordinates of `density`, with the main quantities and ArviZ's diagnostics."""
-
-    sampler: str
-    density: Density
-    chains: Chains
-    values: np.ndarray
-    ess_bulk: Vector
-    ess_tail: Vector
-    r_hat: Vector
-
-    @property
-    def divergent(self) -> float:
-        return self.chains.divergences / self.values[..., 0].size
-
-    @property
-    def ess(self) -> float:
-        return float(np.nanmin([*self.ess_bulk, *self.ess_tail, np.inf]))
-
-    def failing(self, goal: Goal) -> Vector:
-        """Flags the quantities that miss the goal."""
-        return (np.fmin(self.ess_bulk, self.ess_tail) < goal.ess) | (self.r_hat > goal.r_hat)
-
-    def meets(self, goal: Goal) -> bool:
-        return not self.failing(goal).any() and self.divergent <= goal.divergent
-
-
-def diagnosed(sampler: str, density: Density, chains: Chains) -> Drawn:
-    values = quantities_at(density, chains.points)
-    series = np.moveaxis(values, -1, 0)
-    spread = np.ptp(series, axis=(1, 2))
-    parameter = density.main.flags(
-        [v.role != "derived" and not v.integer for v in density.main.variables]
-    )
-    varies = spread > np.where(parameter, 0, 1e-14 * abs(series).max(axis=(1, 2)))
-    bulk, tail, r_hat = np.full((3, len(series)), np.nan)
-    if varies.any():
-        bulk[varies] = array_stats.ess(series[varies], method="bulk")
-        tail[varies] = array_stats.ess(series[varies], method="tail", prob=(0.05, 0.95))
-        if len(values) > 1:
-            r_hat[varies] = array_stats.rhat(series[varies])
-    if not np.ptp(chains.points, axis=(0, 1))[~density.blueprint.integer].all():
-        bulk[:] = 1.0  # A chain that never moved has no variance for ArviZ to judge.
-    return Drawn(sampler, density, chains, values, bulk, tail, r_hat)
-
-
-def quantities_at(density: Density, points: np.ndarray) -> np.ndarray:
-    """The main quantities for an array of points."""
-    if (density.main.coordinate >= 0).all():
-        return points[..., density.main.coordinate]
-    flat = points.reshape(-1, points.shape[-1])
-    return np.reshape([density.quantities(point) for point in flat], (*points.shape[:-1], -1))
-
-
-class Target:
-    """A space seen through its frames: what a sampler explores."""
-
-    def __init__(self, space: Space, frames: Sequence[Frame], shaped: bool = True) -> None:
-        self.space, self.frames, self.shaped = space, frames, shaped
-        self.size = space.density.size
-        self._overlay = Overlay(frames) if len(frames) > 1 else None
-        # A second frame on top follows what earlier draws showed.
-        self.outer = Frame(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
-        self._value = space.value()
-
-    def _inner_value(self) -> Callable[[Vector], float]:
-        return self._overlay.value(self._value) if self._overlay else self._value
-
-    def value(self) -> Callable[[Vector], float]:
-        inner, frame = self._inner_value(), self.outer
-        return lambda standard: inner(frame.centre + frame.basis.dot(standard))
-
-    def log_density(self, compiled: bool) -> LogDensity:
-        function = self.space.log_density(compiled)
-        if function is None:
-            slope, axes = slope_from_values(self.value()), np.eye(self.size)
-            return lambda standard: slope(standard, axes)
-        return guarded(
-            self._overlay.log_density(function) if self._overlay else function, self.outer
-        )
-
-    def is_near_normal(self) -> bool:
-        value, rng = self.value(), np.random.default_rng(0)
-        top, radius = value(np.zeros(self.size)), np.sqrt(self.size) + 2
-        rays = rng.normal(size=(4, self.size))
-        rays *= radius / np.linalg.norm(rays, axis=1, keepdims=True)
-        drops = [(top - value(side * ray)) / (radius**2 / 2) for ray in rays for side in (1, -1)]
-        return self.shaped and all(0.7 < drop < 1.4 for drop in drops)
-
-    def starts(self, count: int, rng: np.random.Generator) -> Matrix:
-        """Scattered points of finite density."""
-        value, found = self.value(), []
-        top = value(np.zeros(self.size))
-        for _ in range(count):
-            trials = (rng.normal(size=self.size) / 1.5**turn for turn in range(40))
-            usable = (t for t in trials if isfinite(v := value(t)) and v > top - 10 - 2 * self.size)
-            found.append(next(usable, np.zeros(self.size)))
-        return np.array(found)
-
-    def points(self, standard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        flat = standard.reshape(-1, self.size)
-        free = self.outer.centre + self.outer.basis.dot(flat.T).T
-        if self._overlay:
-            free = np.array([self._overlay.unfold(self._value, each, rng) for each in free])
-        return self.space.points(free).reshape(standard.shape)
-
-    def learn(self, standard: np.ndarray) -> None:
-        self.outer, self.shaped = refitted(self.outer, standard.reshape(-1, self.size)), True
 
 
 class Drawing:
@@ -168,17 +41,16 @@ class Drawing:
                 return self._results[-1]
             if self._is_spent():
                 break
-        for target in kept[:1]:
-            rough = not target.space.smooth or target.space.density.has_walls_or_jumps()
-            sliceable = target.size <= _MOST_SLICED or not self._results
-            tactics = [lambda t=target: self._with_slices(t)] if sliceable else []
-            if target.space.smooth:
-                tactics.insert(
-                    len(tactics) if rough else 0, lambda t=target: self._with_nuts(t, (0.995,))
-                )
-            for tactic in tactics:
-                if not (self._results and self._is_spent()) and tactic():
-                    return self._results[-1]
+        target = kept[0]
+        sliceable = target.size <= _MOST_SLICED or not self._results
+        tactics = [partial(self._with_slices, target)] * sliceable
+        if target.space.smooth:
+            # Against a wall or a jump, shorter steps are the less promising of the two.
+            position = len(tactics) if target.space.density.has_walls_or_jumps() else 0
+            tactics.insert(position, partial(self._with_nuts, target, (0.995,)))
+        for tactic in tactics:
+            if not (self._results and self._is_spent()) and tactic():
+                return self._results[-1]
         return self._best()
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Drawn:
@@ -211,26 +83,20 @@ class Drawing:
     def _with_nuts(self, target: Target, accepts: Sequence[float]) -> bool:
         goal, density = self._goal, target.space.density
         cost, images = density.cost, len(target.frames)
-        steps: float = (4 if target.size < 8 else 8 if target.size < 100 else 16) * (
-            1 if target.shaped else 4
-        )
+        steps: float = 4 if target.size < 8 else 8 if target.size < 100 else 16
+        steps *= 1 if target.shaped else 4
 
         def run(accept: float, starts: Matrix, draws: int) -> Chains:
             nonlocal steps
-            tune = goal.tune * (
-                1
-                if accept < 0.8 and target.is_near_normal()
-                else 2
-                if target.shaped and accept < 0.95
-                else 5
-            )
+            tune = goal.tune * (2 if target.shaped and accept < 0.95 else 5)
+            if accept < 0.8 and target.is_near_normal():
+                tune = goal.tune
             turns = len(starts) * (draws + tune)
             compiled = density.compiles(steps * images * turns + goal.calls_ahead)
             each = images * ((cost.seconds_compiled if compiled else cost.seconds) + 1e-5)
             # A first run that needs far more steps than expected is stopped, to change tactics.
             allowed = min(max(12 * steps * turns * each, goal.seconds / 30), goal.seconds / 2)
-            # NumPy frees the interpreter only while it works on long arrays.
-            long = cost.entries > 4000 * cost.operations and not compiled and not goal.calls_ahead
+            long = density.gains_from_threads and not compiled and not goal.calls_ahead
             tuning = Tuning(
                 draws,
                 tune,

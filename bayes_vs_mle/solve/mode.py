@@ -17,6 +17,7 @@ from bayes_vs_mle.solve.spread import latent_variance, sensitivities
 from bayes_vs_mle.solve.surface import Matrix, Vector
 
 _MOST_WALKED = 12
+_MOST_RESTARTS = 6
 _WALK_DEPTH = 1.9207  # half the 95% chi-square cut-off, so that the default interval is reused
 
 
@@ -39,7 +40,7 @@ class Mode:
         self.main, roles = density.main, density.blueprint.roles
         self.conditional = self.main.uses(roles.latent)
         self.unknown = self.main.uses(roles.barren)
-        self._restarts = 0
+        self._restarts, self._misled = 0, False
         self._examine()
 
     @classmethod
@@ -56,14 +57,14 @@ class Mode:
         """Go on from a point above the peak."""
         self._restarts += 1
         self.search.add(local_peak(self.landscape.surface, higher))
-        if self.search.peaks[0] is self.peak:  # It led to a collapse, which is not reported.
-            self._restarts = 99
+        # Ground that leads to a collapse is never reported, so profiles must stop pointing at it.
+        self._misled = self.search.peaks[0] is self.peak
         self._examine()
 
     @property
     def unsettled(self) -> bool:
         """Whether higher ground kept appearing."""
-        return 6 <= self._restarts < 99
+        return self._restarts >= _MOST_RESTARTS and not self._misled
 
     def _examine(self) -> None:
         self.peak = peak = self.search.peaks[0]
@@ -224,7 +225,7 @@ class Mode:
     def profile(self, index: int) -> Profile:
         if index not in self._profiles:
             scale = self.errors[index] if self.regular[index] else nan
-            strict = self._restarts < 6
+            strict = self._restarts < _MOST_RESTARTS and not self._misled
             self._profiles[index] = Profile(self.landscape, self.peak, index, scale, strict)
         return self._profiles[index]
 

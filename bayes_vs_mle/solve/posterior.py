@@ -13,7 +13,8 @@ from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind
 from bayes_vs_mle.results.fit import Diagnostics, Fit, Later, Sampling
 from bayes_vs_mle.solve import samplers, smc
-from bayes_vs_mle.solve.drawing import Drawing, Drawn, Goal, Target
+from bayes_vs_mle.solve.diagnosis import Drawn, Goal
+from bayes_vs_mle.solve.drawing import Drawing
 from bayes_vs_mle.solve.geometry import Geometry, Space, axis_frame
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.latent import IntractableError
@@ -21,6 +22,7 @@ from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.optimum import empty_fit
 from bayes_vs_mle.solve.surface import Vector
 from bayes_vs_mle.solve.tails import Tail, slow_tails
+from bayes_vs_mle.solve.target import Target
 from bayes_vs_mle.solve.tree import build_tree, evaluate_draws, summarise
 
 _MOST_INTEGERS_SLICED = 8

@@ -248,7 +248,7 @@ class Search:
             polished = find_peak(self._surface, best.point)
             best = polished if polished.height >= best.height - 1e-9 else best
         if best is not self.peaks[0]:
-            self.peaks.pop(0), self._whiteners.pop(0)
+            del self.peaks[0], self._whiteners[0]
             self.add(best)
 
 

@@ -12,7 +12,7 @@ from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError, check_count, check_level
 from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.results.estimate import IntervalKind
-from bayes_vs_mle.solve.drawing import Goal
+from bayes_vs_mle.solve.diagnosis import Goal
 from bayes_vs_mle.solve.optimum import Optimum, ProfileChoice, optimise
 from bayes_vs_mle.solve.posterior import Posterior, sample
 

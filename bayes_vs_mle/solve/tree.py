@@ -14,7 +14,7 @@ from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.quantities import Quantities, describe
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.results.variable import Variable
-from bayes_vs_mle.solve.drawing import Drawn
+from bayes_vs_mle.solve.diagnosis import Drawn
 
 MOST_CELLS = 20_000_000  # for each of the groups that hold a value per draw and observation
 

@@ -1,0 +1,66 @@
+"""The posterior as a sampler sees it, in the standard coordinates of its frames."""
+
+from collections.abc import Callable, Sequence
+from math import isfinite
+
+import numpy as np
+
+from bayes_vs_mle.solve.geometry import Frame, LogDensity, Space, guarded, refitted
+from bayes_vs_mle.solve.overlay import Overlay
+from bayes_vs_mle.solve.surface import Matrix, Vector, slope_from_values
+
+
+class Target:
+    """A space seen through its frames: what a sampler explores."""
+
+    def __init__(self, space: Space, frames: Sequence[Frame], shaped: bool = True) -> None:
+        self.space, self.frames, self.shaped = space, frames, shaped
+        self.size = space.density.size
+        self._overlay = Overlay(frames) if len(frames) > 1 else None
+        # A second frame on top follows what earlier draws showed.
+        self.outer = Frame(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
+        self._value = space.value()
+
+    def _inner_value(self) -> Callable[[Vector], float]:
+        return self._overlay.value(self._value) if self._overlay else self._value
+
+    def value(self) -> Callable[[Vector], float]:
+        inner, frame = self._inner_value(), self.outer
+        return lambda standard: inner(frame.centre + frame.basis.dot(standard))
+
+    def log_density(self, compiled: bool) -> LogDensity:
+        function = self.space.log_density(compiled)
+        if function is None:
+            slope, axes = slope_from_values(self.value()), np.eye(self.size)
+            return lambda standard: slope(standard, axes)
+        return guarded(
+            self._overlay.log_density(function) if self._overlay else function, self.outer
+        )
+
+    def is_near_normal(self) -> bool:
+        value, rng = self.value(), np.random.default_rng(0)
+        top, radius = value(np.zeros(self.size)), np.sqrt(self.size) + 2
+        rays = rng.normal(size=(4, self.size))
+        rays *= radius / np.linalg.norm(rays, axis=1, keepdims=True)
+        drops = [(top - value(side * ray)) / (radius**2 / 2) for ray in rays for side in (1, -1)]
+        return self.shaped and all(0.7 < drop < 1.4 for drop in drops)
+
+    def starts(self, count: int, rng: np.random.Generator) -> Matrix:
+        """Scattered points of finite density."""
+        value, found = self.value(), []
+        top = value(np.zeros(self.size))
+        for _ in range(count):
+            trials = (rng.normal(size=self.size) / 1.5**turn for turn in range(40))
+            usable = (t for t in trials if isfinite(v := value(t)) and v > top - 10 - 2 * self.size)
+            found.append(next(usable, np.zeros(self.size)))
+        return np.array(found)
+
+    def points(self, standard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        flat = standard.reshape(-1, self.size)
+        free = self.outer.centre + self.outer.basis.dot(flat.T).T
+        if self._overlay:
+            free = np.array([self._overlay.unfold(self._value, each, rng) for each in free])
+        return self.space.points(free).reshape(standard.shape)
+
+    def learn(self, standard: np.ndarray) -> None:
+        self.outer, self.shaped = refitted(self.outer, standard.reshape(-1, self.size)), True

@@ -12,7 +12,7 @@ from dask.distributed import Client, LocalCluster
 from scipy import stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.analysis import repeat as repeat_module
+from bayes_vs_mle.analysis import workers
 
 VALUES = np.array([2.7, 0.6, 2.7, 3.2, 1.7, 1.0, 2.1, 1.8, 1.6, 2.3])
 
@@ -132,7 +132,7 @@ def test_two_workers_give_the_same_study(alone):
 
 
 def test_an_interrupted_study_goes_on(alone, monkeypatch):
-    real, batches = repeat_module.run_batch, []
+    real, batches = workers.run_batch, []
 
     def interrupted(*arguments):
         batches.append(arguments[1])
@@ -140,7 +140,7 @@ def test_an_interrupted_study_goes_on(alone, monkeypatch):
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(repeat_module, "run_batch", interrupted)
+    monkeypatch.setattr(workers, "run_batch", interrupted)
     with pytest.raises(bvm.StudyInterrupted) as stop:
         bvm.repeat(normal_mean(), workers=1, **SMALL)
     path = stop.value.checkpoint

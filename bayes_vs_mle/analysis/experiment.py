@@ -8,11 +8,10 @@ from math import nan
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.results.estimate import Method
+from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.results.fit import Fit
 from bayes_vs_mle.results.replicates import RANK_DRAWS
 from bayes_vs_mle.solve.diagnosis import Goal
@@ -144,7 +143,7 @@ class Bench:
                 raise InputError(
                     f"the truth for {name!r} must be {'whole' if owner.integer else 'finite'}"
                 )
-        wanted = main.flags([v.role == "parameter" for v in main.variables])
+        wanted = main.is_parameter
         for method in ("mle", "map", "posterior"):
             if np.isnan(values[wanted]).any():
                 fit: Fit = getattr(self._real, method).fit
@@ -248,7 +247,7 @@ class Bench:
             ]
             findings += sorted({f"{method}: {finding.code}" for finding in fit.findings})
         if "mle" in estimates:
-            z = float(ndtri((1 + self._options.level) / 2))
+            z = normal_reach(self._options.level)
             estimates["wald"] = [[v, e, v - z * e, v + z * e] for v, e, _, _ in estimates["mle"]]
         for name, (label, estimator) in self.experiment.rivals.items():
             value = float(estimator(solver.density.observed))

@@ -222,7 +222,7 @@ def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
 
 def _rescaled(surface: Surface, at: int, label: str, error: float) -> tuple[str, Surface, Warp]:
     only = np.arange(surface.size) == at
-    warp = Warp(np.where(only, surface.lower, -inf), np.where(only, surface.upper, inf))
+    warp = Warp(surface.lower, surface.upper, only)
     low, high = surface.lower[at], surface.upper[at]
     if warp.bounded[at]:
         lower, upper = np.where(only, -inf, surface.lower), np.where(only, inf, surface.upper)

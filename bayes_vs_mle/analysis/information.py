@@ -36,7 +36,7 @@ def information_bound(bench: Bench) -> Vector:
     if surface.integer.any() or surface.on_bound(truth).any() or surface.size > 100:
         return missing
     pilot = bench.pilot.mle
-    if pilot.calibration is not None or pilot.mode is None:
+    if pilot.mode is None or pilot.mode.landscape.on_data_wall(pilot.mode.peak):
         return missing
     basis = pilot.mode.peak.basis
     if basis.shape[1] != surface.size or not pilot.mode.regular.any():

@@ -5,12 +5,11 @@ from dataclasses import replace
 from math import ceil, prod
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.expectation import Expectation, expectation
 from bayes_vs_mle.results.details import Band, DataView
-from bayes_vs_mle.results.estimate import Method
+from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.solver import Solver
 from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
@@ -186,5 +185,5 @@ def _normal_band(mode: Mode, predict: Callable[[Vector], Vector], level: float) 
     rises = [
         (predict(expand(point + step)) - predict(expand(point - step))) / 2e-3 for step in steps
     ]
-    reach = ndtri((1 + level) / 2) * np.linalg.norm(rises, axis=0)
+    reach = normal_reach(level) * np.linalg.norm(rises, axis=0)
     return Band(centre, centre - reach, centre + reach)

@@ -8,18 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 
 from bayes_vs_mle.analysis.checkpoint import Checkpoint
 from bayes_vs_mle.analysis.experiment import Bench, Outcome, digest
 from bayes_vs_mle.analysis.information import information_bound
-from bayes_vs_mle.analysis.workers import Batch, on_cluster, on_local_cores, run_batch
+from bayes_vs_mle.analysis.workers import Batch, on_cluster, on_local_cores
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.results.replicates import Replicates
 
 MOST_REPEATS = 1_000_000
-_WORKER_START_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
@@ -107,11 +105,7 @@ def _outcomes(
     batches: list[Batch] = [waiting[first : first + size] for first in range(0, len(waiting), size)]
     if resources.scheduler is not None:
         return on_cluster(bench, batches, distinct, resources.scheduler)
-    repays = each * len(waiting) > 2 * _WORKER_START_SECONDS
-    workers = min(resources.workers or (joblib.cpu_count() if repays else 1), len(batches))
-    if workers > 1:
-        return on_local_cores(bench, batches, distinct, workers)
-    return (run_batch(bench, batch, distinct) for batch in batches)
+    return on_local_cores(bench, batches, distinct, resources.workers, each * len(waiting))
 
 
 def _collected(bench: Bench, outcomes: list[Outcome]) -> Replicates:

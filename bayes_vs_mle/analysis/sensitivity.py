@@ -16,7 +16,7 @@ from bayes_vs_mle.solve.tree import evaluate_draws
 
 # ArviZ's own threshold flags weak priors whose doubling moves a result by a quarter of its error.
 # Alone it suffices only where the data matter far less than the prior.
-_NOTICEABLE, _DECISIVE = 0.05, 0.15
+_NOTICEABLE, _DECISIVE = 0.05, 0.11
 _POWERS = (0.99, 1.01)
 _MOST_LABELS = 300
 
@@ -24,8 +24,7 @@ _MOST_LABELS = 300
 def power_scaling(drawn: Drawn, term: Term) -> dict[str, float]:
     """Each parameter's sensitivity to raising the prior, or the likelihood, to a power."""
     main = drawn.density.main
-    chosen = main.flags([variable.role == "parameter" for variable in main.variables])
-    indices = np.flatnonzero(chosen & np.isfinite(drawn.ess_bulk))[:_MOST_LABELS]
+    indices = np.flatnonzero(main.is_parameter & np.isfinite(drawn.ess_bulk))[:_MOST_LABELS]
     labels = [main.labels[index] for index in indices]
     step = max(drawn.values.shape[1] // 1000, 1)
     (logs,) = evaluate_draws(drawn, drawn.density.blueprint.objectives.term_value(term), step=step)

@@ -10,9 +10,12 @@ import joblib
 import numpy as np
 
 from bayes_vs_mle.analysis.experiment import Bench, Outcome
+from bayes_vs_mle.cores import can_fork, is_worker, shared_out, workers_for
 from bayes_vs_mle.errors import InputError
 
 type Batch = Sequence[Sequence[int]]
+
+_FRESH_START_SECONDS = 6.0  # for a worker that cannot be forked
 
 _benches: dict[str, Bench] = {}
 _one_at_a_time = threading.Lock()
@@ -33,8 +36,21 @@ def _run_elsewhere(token: str, experiment: bytes, batch: Batch, distinct: int) -
 
 
 def on_local_cores(
-    bench: Bench, batches: Sequence[Batch], distinct: int, workers: int
+    bench: Bench, batches: Sequence[Batch], distinct: int, workers: int | None, seconds: float
 ) -> Iterator[list[Outcome]]:
+    """By default on all cores, if work that is estimated at `seconds` repays starting them."""
+
+    def here(batch: Batch) -> list[Outcome]:
+        return run_batch(bench, batch, distinct)
+
+    if workers is None:
+        repays = seconds > 2 * _FRESH_START_SECONDS and not is_worker()
+        workers = joblib.cpu_count() if repays else workers_for(seconds)
+    if can_fork() or min(workers, len(batches)) < 2:
+        # The first batch builds and compiles what the copies then inherit.
+        yield from shared_out(here, batches[:1], 1)
+        yield from shared_out(here, batches[1:], workers)
+        return
     shipped = (uuid.uuid4().hex, cloudpickle.dumps(bench.experiment))
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)

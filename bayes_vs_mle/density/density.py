@@ -261,15 +261,7 @@ class Density:
     def compiles(self, calls: float) -> bool:
         """Whether this many gradients repay compiling, which saves the interpreter's overhead."""
         cost = self.cost
-        return calls * (cost.seconds - cost.seconds_compiled) > 3 + 0.08 * cost.operations
-
-    @property
-    def gains_from_threads(self) -> bool:
-        """NumPy frees the interpreter while it works on long arrays. A compiled scan or a user's
-        black box keeps state between calls, and must not be shared."""
-        program, cost = self.blueprint.objectives.smooth("posterior"), self.cost
-        shareable = len(program.outputs) == 2 and not program.has_loops
-        return shareable and cost.entries > 4000 * cost.operations
+        return calls * (cost.seconds - cost.seconds_compiled + 1.5e-5) > 5 + 0.12 * cost.operations
 
     def has_kinks(self) -> bool:
         edges = self.edges("posterior")

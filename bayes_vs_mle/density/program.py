@@ -6,6 +6,7 @@ The graph is split in two. What depends on the data alone runs once, in `bind`; 
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -33,6 +34,17 @@ type Function = Callable[..., Any]
 type Data = Mapping[Var, Any]
 
 
+@dataclass(frozen=True)
+class Compiled:
+    """A Numba function that takes a program's inputs and then `arrays`, which hold the data."""
+
+    function: Any
+    arrays: list[np.ndarray]
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.function(*inputs, *self.arrays)
+
+
 class Program:
     """`outputs` as a function of `inputs`; every other root of the graph is data."""
 
@@ -57,14 +69,14 @@ class Program:
         with np.errstate(all="ignore"):
             return self._bind(*(data[root] for root in self.roots))
 
-    def bind_compiled(self, data: Data, *example: Any) -> Function:
+    def bind_compiled(self, data: Data, *example: Any) -> Compiled:
         """As `bind`, compiled by Numba: seconds to build, several times quicker to call."""
-        prepare, compiled = self._compiled
-        prepared = [np.array(value, order="C") for value in prepare.bind(data)()]
+        prepare, function = self._compiled
+        compiled = Compiled(function, [np.array(v, order="C") for v in prepare.bind(data)()])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            compiled(*example, *prepared)  # Numba compiles at the first call.
-        return lambda *inputs: compiled(*inputs, *prepared)
+            compiled(*example)  # Numba compiles at the first call.
+        return compiled
 
     @cached_property
     def _compiled(self) -> tuple["Program", Function]:

@@ -51,6 +51,10 @@ class Quantities:
             highs[self.slices[variable.name]] = np.broadcast_to(high, variable.shape).ravel()
         return lows, highs
 
+    @cached_property
+    def is_parameter(self) -> np.ndarray:
+        return self.flags([variable.role == "parameter" for variable in self.variables])
+
     def uses(self, variables: set[Var]) -> np.ndarray:
         """Flags the quantities that are computed from any of these random variables."""
         sources = [self._symbolic.pieces[rv] for rv in variables]

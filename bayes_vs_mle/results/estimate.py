@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import nan
+from statistics import NormalDist
 from typing import Literal
 
 Method = Literal["mle", "map", "posterior"]
@@ -26,6 +27,11 @@ FindingCode = Literal[
 IntervalKind = Literal[
     "profile", "calibrated", "wald", "normal", "conditional", "equal-tailed", "hdi", "none"
 ]
+
+
+def normal_reach(level: float) -> float:
+    """How many standard errors a normal interval at this level extends each way."""
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 @dataclass(frozen=True, slots=True)

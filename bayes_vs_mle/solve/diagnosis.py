@@ -1,11 +1,11 @@
-"""Chains with ArviZ's diagnostics, and the goal that they are held to."""
+"""Chains with their diagnostics, and the goal that they are held to."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.solve.mixing import mixing
 from bayes_vs_mle.solve.samplers import CHAINS, Chains
 from bayes_vs_mle.solve.surface import Vector
 
@@ -27,7 +27,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Drawn:
-    """Chains in the coordinates of `density`, with the main quantities and ArviZ's diagnostics."""
+    """Chains in the coordinates of `density`, with the main quantities and their diagnostics."""
 
     sampler: str
     density: Density
@@ -63,10 +63,7 @@ def diagnosed(sampler: str, density: Density, chains: Chains) -> Drawn:
     varies = spread > np.where(parameter, 0, 1e-14 * abs(series).max(axis=(1, 2)))
     bulk, tail, r_hat = np.full((3, len(series)), np.nan)
     if varies.any():
-        bulk[varies] = array_stats.ess(series[varies], method="bulk")
-        tail[varies] = array_stats.ess(series[varies], method="tail", prob=(0.05, 0.95))
-        if len(values) > 1:
-            r_hat[varies] = array_stats.rhat(series[varies])
+        bulk[varies], tail[varies], r_hat[varies] = mixing(series[varies])
     if not np.ptp(chains.points, axis=(0, 1))[~density.blueprint.integer].all():
         bulk[:] = 1.0  # A chain that never moved has no variance for ArviZ to judge.
     return Drawn(sampler, density, chains, values, bulk, tail, r_hat)

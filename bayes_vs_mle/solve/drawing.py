@@ -1,24 +1,25 @@
 """Draw until the diagnostics pass, changing tactics when they fail, within a budget."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from math import ceil
+from math import ceil, pi
 
-import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from bayes_vs_mle.cores import workers_for
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.solve import samplers
 from bayes_vs_mle.solve.diagnosis import Drawn, Goal, diagnosed
-from bayes_vs_mle.solve.samplers import Chains, Tuning
+from bayes_vs_mle.solve.samplers import Chains, Stride, Tuning
 from bayes_vs_mle.solve.surface import Matrix
 from bayes_vs_mle.solve.target import Target
 
 MOST_DRAWS = 25_000  # in each chain
 _MOST_SLICED = 12
+# A quarter of a normal density's orbit ends independent of its start, so one step can suffice.
+_ONE_STEP = Stride(0.5, longest=pi / 2, depth=1)
+_THREE_STEPS = Stride(0.75, longest=1.0, depth=2)
 
 
 class Drawing:
@@ -34,10 +35,7 @@ class Drawing:
         kept: list[Target] = []
         for target in targets:
             kept.append(target)
-            # Long steps suit a normal posterior, and kinks, for which no step is short enough.
-            bold = target.is_near_normal() or target.space.density.has_kinks()
-            accepts = (0.68, 0.9, 0.97) if bold else (self._goal.accept, 0.97)
-            if target.space.smooth and self._with_nuts(target, accepts):
+            if target.space.smooth and self._with_nuts(target, self._strides(target)):
                 return self._results[-1]
             if self._is_spent():
                 break
@@ -47,11 +45,24 @@ class Drawing:
         if target.space.smooth:
             # Against a wall or a jump, shorter steps are the less promising of the two.
             position = len(tactics) if target.space.density.has_walls_or_jumps() else 0
-            tactics.insert(position, partial(self._with_nuts, target, (0.995,)))
+            tactics.insert(position, partial(self._with_nuts, target, [Stride(0.995)]))
         for tactic in tactics:
             if not (self._results and self._is_spent()) and tactic():
                 return self._results[-1]
         return self._best()
+
+    def _strides(self, target: Target) -> list[Stride]:
+        """From the quickest that may suit the target to the most careful."""
+        # Long steps suit a normal posterior, and kinks, for which no step is short enough.
+        bold = [Stride(0.68), Stride(0.9), Stride(0.97)]
+        if target.space.density.has_kinks():
+            return bold
+        if not target.is_near_normal():
+            return [Stride(self._goal.accept), Stride(0.97)]
+        departure = target.departure()
+        if departure < 0.5:
+            return [_ONE_STEP, *bold]
+        return [_THREE_STEPS, *bold] if departure < 4 and target.size > 5 else bold
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Drawn:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
@@ -80,49 +91,49 @@ class Drawing:
     def _shortfall(self, drawn: Drawn) -> float:
         return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.3, 6))
 
-    def _with_nuts(self, target: Target, accepts: Sequence[float]) -> bool:
+    def _with_nuts(self, target: Target, strides: Sequence[Stride]) -> bool:
         goal, density = self._goal, target.space.density
         cost, images = density.cost, len(target.frames)
-        steps: float = 4 if target.size < 8 else 8 if target.size < 100 else 16
-        steps *= 1 if target.shaped else 4
+        usual: float = 4 if target.size < 8 else 8 if target.size < 100 else 16
+        usual *= (1 if target.shaped else 4) * (2 if density.has_kinks() else 1)
 
-        def run(accept: float, starts: Matrix, draws: int) -> Chains:
-            nonlocal steps
-            tune = goal.tune * (2 if target.shaped and accept < 0.95 else 5)
-            if accept < 0.8 and target.is_near_normal():
-                tune = goal.tune
-            turns = len(starts) * (draws + tune)
-            compiled = density.compiles(steps * images * turns + goal.calls_ahead)
+        def run(stride: Stride, starts: Matrix, draws: int) -> Chains:
+            nonlocal usual
+            tune = goal.tune * (2 if target.shaped and stride.accept < 0.95 else 5)
+            if stride.accept < 0.8 and target.is_near_normal():
+                tune = min(goal.tune, 30 * stride.depth)
+            calls = min(usual, 2**stride.depth - 1) * len(starts) * (draws + tune)
+            compiled = density.compiles(calls * images + goal.calls_ahead)
             each = images * ((cost.seconds_compiled if compiled else cost.seconds) + 1e-5)
             # A first run that needs far more steps than expected is stopped, to change tactics.
-            allowed = min(max(12 * steps * turns * each, goal.seconds / 30), goal.seconds / 2)
-            long = density.gains_from_threads and not compiled and not goal.calls_ahead
+            allowed = min(max(12 * calls * each, goal.seconds / 30), goal.seconds / 2)
             tuning = Tuning(
                 draws,
                 tune,
-                accept,
-                most_calls=int(max(allowed / each, 3 * steps * turns) / len(starts)),
+                stride,
+                most_calls=int(max(allowed / each, 3 * calls) / len(starts)),
                 low_rank=not target.shaped and target.size <= 500,
-                threads=min(len(starts), joblib.cpu_count()) if long else 1,
+                workers=workers_for(calls * (each + 1.5e-5)),
             )
-            with threadpool_limits(1, "blas") if long else nullcontext():
-                chains = samplers.nuts(target.log_density(compiled), starts, tuning, self._rng)
-            steps = float(chains.statistics["n_steps"].mean())
+            chains = samplers.nuts(target.log_density(compiled), starts, tuning, self._rng)
+            if not stride.longest:
+                usual = float(chains.statistics["n_steps"].mean())
             self._seconds += chains.work * each
             return chains
 
         # Each failure teaches the target its shape. Only divergences call for shorter steps.
-        waiting, retries = list(accepts), 2
+        waiting, retries = list(strides), 2
         while waiting:
+            hasty = waiting[0].longest is not None
             try:
-                if self._extend("NUTS", target, partial(run, waiting[0])):
+                if self._extend("NUTS", target, partial(run, waiting[0]), hasty):
                     return True
             except RuntimeError:  # nutpie found no start with a finite gradient.
                 return False
             divergent = self._results[-1].divergent
             if self._is_spent() or (divergent > 0.05 and density.has_walls_or_jumps()):
                 break
-            if divergent > goal.divergent or not retries:
+            if hasty or divergent > goal.divergent or not retries:
                 waiting.pop(0)
             else:
                 retries -= 1
@@ -141,8 +152,11 @@ class Drawing:
             if not self._is_spent() or not self._results
         )
 
-    def _extend(self, name: str, target: Target, run: Callable[[Matrix, int], Chains]) -> bool:
-        """Lengthen the chains while that is all they need. If not, the target learns from them."""
+    def _extend(
+        self, name: str, target: Target, run: Callable[[Matrix, int], Chains], hasty: bool = False
+    ) -> bool:
+        """Lengthen the chains while that is all they need. If not, the target learns from them,
+        unless the sampler was `hasty` and so is itself the likely cause."""
         goal, density = self._goal, target.space.density
         before = self._seconds
         # Where draws are dear it is better to ask for too few, and top them up.
@@ -164,9 +178,11 @@ class Drawing:
                 drawn.divergent > goal.divergent
                 or fresh
                 or stuck
+                or (hasty and drawn.ess < drawn.values[..., 0].size / 8)
                 or min(more, affordable) < length / 5
             ):
-                target.learn(standard.points)
+                if not hasty:
+                    target.learn(standard.points)
                 return False
             extra = run(standard.points[:, -1], int(min(more, affordable)))
             standard = standard.followed_by(extra)

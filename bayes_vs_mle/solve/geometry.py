@@ -22,6 +22,7 @@ from bayes_vs_mle.solve.surface import (
     Matrix,
     Surface,
     Vector,
+    rounded,
     safe_value,
     slope_from_values,
 )
@@ -50,17 +51,14 @@ class Space:
         self.shear = shear or Shear(density.lower, density.upper)
         self.integer = density.blueprint.integer
         # Spreading each whole number over its unit interval lets a continuous sampler move it.
-        self.warp = Warp(
-            np.where(self.integer, -inf, self.shear.lower),
-            np.where(self.integer, inf, self.shear.upper),
-        )
+        self.warp = Warp(self.shear.lower, self.shear.upper, ~self.integer)
         self._is_warped = bool(self.warp.bounded.any())
         self.smooth = not (stepped or self.integer.any())
 
     def points(self, free: Matrix) -> Matrix:
         warped = self.warp.points(free) if self._is_warped else free
         points = self.shear.point(warped)
-        return points if self.smooth else np.where(self.integer, np.round(points), points)
+        return points if self.smooth else rounded(points, self.integer)
 
     def free(self, point: Vector) -> Vector:
         return self.warp.free(self.shear.slack(point))
@@ -72,16 +70,13 @@ class Space:
             slack, _, volume, _ = self.warp.unfold(free)
             point = shear.point(slack)
             if not self.smooth:
-                point = np.where(self.integer, np.round(point), point)
+                point = rounded(point, self.integer)
             return height(point) + volume if shear.allows(point) else -inf
 
         return value
 
-    def log_density(self, compiled: bool) -> LogDensity | None:
-        """The value and gradient; None where PyTensor has no gradient."""
-        function = self.density.value_and_gradient("posterior", compiled)
-        if function is None:
-            return None
+    def log_density(self, function: LogDensity) -> LogDensity:
+        """The value and gradient in free coordinates, from those in the declared ones."""
         unfold, shear = self.warp.unfold, self.shear
         if shear.matrix is None and not self._is_warped:
             return function
@@ -111,7 +106,7 @@ class Geometry:
         self._shear = kept_shear.embedded(landscape.density, landscape.kept)
         sheared = kept_shear.surface(landscape.surface)
         whole = sheared.integer
-        warp = Warp(np.where(whole, -inf, sheared.lower), np.where(whole, inf, sheared.upper))
+        warp = Warp(sheared.lower, sheared.upper, ~whole)
         self.surface, self.warp, self._kept_shear = warp.surface(sheared, True), warp, kept_shear
         self.peaks: list[Peak] = []
         for mode in modes:
@@ -128,8 +123,7 @@ class Geometry:
         # Steps and whole numbers make many small peaks, which a slice sampler crosses unaided.
         crossable = 8.0 if self.stepped else 1e-3
         for other in self.peaks:
-            path = np.linspace(peak.point, other.point, 9)
-            path = np.where(self.surface.integer, np.round(path), path)
+            path = rounded(np.linspace(peak.point, other.point, 9), self.surface.integer)
             if min(map(self.surface.value, path)) > min(peak.height, other.height) - crossable:
                 return
         if isfinite(peak.height) or not self.peaks:

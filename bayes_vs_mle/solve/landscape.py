@@ -28,19 +28,20 @@ MOST_PARAMETERS = 2500
 
 
 class Landscape:
-    """`surface` takes the `kept` coordinates; `expand` fills in the others."""
+    """`surface` takes the `kept` coordinates; `expand` fills in the others. A `joint` landscape
+    keeps them all, and integrates nothing out."""
 
-    def __init__(self, density: Density, objective: Objective) -> None:
+    def __init__(self, density: Density, objective: Objective, joint: bool = False) -> None:
         self.density, self.objective = density, objective
         blueprint = density.blueprint
-        self.kept = np.flatnonzero(~blueprint.latent & ~blueprint.barren)
+        self.kept = np.flatnonzero(joint | ~(blueprint.latent | blueprint.barren))
         self.start = density.start[self.kept]
         self.laplace: Laplace | None = None
-        if len(self.kept) > MOST_PARAMETERS:
+        if len(self.kept) > MOST_PARAMETERS and not joint:
             raise IntractableError(f"it has more than {MOST_PARAMETERS:,} parameters")
         value, function = density.value(objective), density.value_and_gradient(objective)
         seconds = density.cost.seconds * (1 if function else 2 * len(self.kept))
-        if blueprint.latent.any():
+        if blueprint.latent.any() and not joint:
             self.laplace = self._laplace()
             value, function = self.laplace.value, self.laplace.value_and_gradient
             seconds *= 10 + 8 * self.laplace.width
@@ -138,13 +139,13 @@ class Landscape:
         edges = self.density.edges(self.objective)
         if edges is None:
             return None
-        counts = [len(side) for side in edges.sides(self.density.start)]
 
         def sides(point: Vector) -> tuple[Vector, Vector]:
             try:
                 return edges.sides(self.fill(point))
             except NUMERICAL_FAILURES:
-                return np.zeros(counts[0]), np.full(counts[1], -inf)
+                kinks, walls = edges.sides(self.density.start)
+                return np.zeros(len(kinks)), np.full(len(walls), -inf)
 
         @self._counted
         def lagrangian(

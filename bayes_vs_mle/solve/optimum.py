@@ -6,10 +6,9 @@ from math import inf, isfinite, nan
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, Method
+from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, Method, normal_reach
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.solve.calibration import Calibration, calibrate
 from bayes_vs_mle.solve.landscape import Landscape
@@ -111,7 +110,7 @@ _NORMAL: dict[str, IntervalKind] = {"mle": "wald", "map": "normal"}
 def _cutoff(calibration: Calibration | None, index: int, level: float) -> float:
     if calibration is not None:
         return calibration.cutoff(index, level)
-    return float(ndtri((1 + level) / 2) ** 2 / 2)
+    return normal_reach(level) ** 2 / 2
 
 
 def profilable(mode: Mode) -> np.ndarray:
@@ -158,6 +157,6 @@ def _normal(
     """The normal approximation's interval, kept inside the support."""
     if not (isfinite(value) and isfinite(error)):
         return Estimate(float(value))
-    reach = float(ndtri((1 + level) / 2)) * error
+    reach = normal_reach(level) * error
     low, high = max(value - reach, floor), min(value + reach, ceiling)
     return Estimate(float(value), float(error), float(low), float(high), kind)

@@ -48,8 +48,7 @@ def ascend(
     parked = np.zeros(surface.size, bool) if parked is None else parked & ~fixed
     for _ in range(8 + surface.size // 2):
         moving = ~fixed & ~parked & ~surface.on_bound(point)
-        bent = moving & plan.warped
-        warp = Warp(np.where(bent, surface.lower, -inf), np.where(bent, surface.upper, inf))
+        warp = Warp(surface.lower, surface.upper, moving & plan.warped)
         opened, free = warp.surface(surface) if plan.warped else surface.boxed(), warp.free(point)
         if basis is None or basis.shape[1] != moving.sum() or basis[~moving].any():
             free = _scales_first(opened, free, warp.bounded)

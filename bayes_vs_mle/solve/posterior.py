@@ -18,8 +18,10 @@ from bayes_vs_mle.solve.drawing import Drawing
 from bayes_vs_mle.solve.geometry import Geometry, Space, axis_frame
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.latent import IntractableError
+from bayes_vs_mle.solve.mixing import median_error
 from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.optimum import empty_fit
+from bayes_vs_mle.solve.starts import feasible_start
 from bayes_vs_mle.solve.surface import Vector
 from bayes_vs_mle.solve.tails import Tail, slow_tails
 from bayes_vs_mle.solve.target import Target
@@ -74,11 +76,10 @@ def _draw(
     drawing, blueprint = Drawing(goal, rng), density.blueprint
     if blueprint.roles.simulated:
         return drawing.repeatedly("SMC-ABC", density, lambda n: smc.abc(density, n, rng)), []
-    start = density.start if mode is None else mode.landscape.expand(mode.peak.point)
     if blueprint.integer.sum() > _MOST_INTEGERS_SLICED:
-        name = "PyMC's compound step"
+        start = mode.landscape.expand(mode.peak.point) if mode else feasible_start(density, rng)
         return drawing.repeatedly(
-            name, density, lambda n: samplers.compound(density, start, n, rng)
+            "PyMC's compound step", density, lambda n: samplers.compound(density, start, n, rng)
         ), []
     peaks: list[Vector] = []
 
@@ -87,21 +88,27 @@ def _draw(
         order = [False, True][: 1 + can_centre]
         for centred in order[::-1] if geometry and geometry.prefers_centred() else order:
             other = density.centred() if centred else density
-            try:
-                if geometry is None:
-                    raise IntractableError
-                landscape = geometry.landscape
-                space, frames = geometry.frames(
-                    Landscape(other, landscape.objective) if centred else landscape
-                )
-            except (IntractableError, FloatingPointError):
+            if target := geometry and _shaped(geometry, other):
+                centres = (target.space.points(frame.centre) for frame in target.frames)
+                peaks[:] = map(other.quantities, centres)
+                yield target
+            else:
                 space = Space(other)
-                yield Target(space, [axis_frame(space, space.free(other.start))], shaped=False)
-                continue
-            peaks[:] = [other.quantities(space.points(frame.centre)) for frame in frames]
-            yield Target(space, frames)
+                frame = axis_frame(space, space.free(feasible_start(other, rng)))
+                yield Target(space, [frame], shaped=False)
 
     return drawing.best_of(targets()), peaks
+
+
+def _shaped(geometry: Geometry, density: Density) -> Target | None:
+    """The posterior of `density` in the geometry's frames; None if its latent ones have no mode."""
+    landscape = geometry.landscape
+    try:
+        if density is not landscape.density:
+            landscape = Landscape(density, landscape.objective)
+        return Target(*geometry.frames(landscape))
+    except (IntractableError, FloatingPointError):
+        return None
 
 
 def _labels_moved(geometry: Geometry, coordinates: Sequence[int]) -> Vector:
@@ -111,7 +118,7 @@ def _labels_moved(geometry: Geometry, coordinates: Sequence[int]) -> Vector:
     point = np.where(geometry.warp.bounded, np.clip(point, -5, 5), point)
     step = np.isin(np.arange(len(point)), coordinates) * (0.5 + 0.1 * abs(point))
     here, there = (landscape.quantities(geometry.parameters(at)) for at in (point, point + step))
-    return (here != there) & main.flags([v.role == "parameter" for v in main.variables])
+    return (here != there) & main.is_parameter
 
 
 def _improper(geometry: Geometry, mode: Mode, tails: list[Tail]) -> Finding | None:
@@ -255,7 +262,7 @@ def _fit(
         [v.role != "latent" or v.size <= 50 for v in main.variables]
     )
     if thorough and wanted.any():
-        errors[wanted] = array_stats.mcse(np.moveaxis(drawn.values, -1, 0)[wanted], method="median")
+        errors[wanted] = median_error(np.moveaxis(drawn.values, -1, 0)[wanted])
     columns = (drawn.ess_bulk, drawn.ess_tail, drawn.r_hat, errors)
     rows = (Diagnostics(*row) for row in zip(*(c.tolist() for c in columns), strict=True))
     tree = Later(lambda: build_tree(drawn))

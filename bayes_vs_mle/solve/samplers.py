@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import batched
 from math import inf
 from typing import Any
 
@@ -16,9 +15,11 @@ import pyarrow
 import pymc as pm
 from nutpie.compiled_pyfunc import from_pyfunc
 
+from bayes_vs_mle.cores import can_fork, shared_out, workers_for
 from bayes_vs_mle.density.black_box import black_box_model, model_with_data
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.solve.geometry import LogDensity
+from bayes_vs_mle.solve.native import Native
 from bayes_vs_mle.solve.surface import Matrix, Vector
 
 CHAINS = 4
@@ -50,15 +51,32 @@ class Chains:
 
 
 @dataclass(frozen=True)
+class Stride:
+    """How NUTS moves. With `longest`, a bound on the step, it follows a normal density's orbits
+    exactly, and only the posterior's departure from that costs accuracy."""
+
+    accept: float
+    longest: float | None = None
+    depth: int = 10
+
+    def settings(self) -> dict[str, Any]:
+        common = {"target_accept": self.accept, "maxdepth": self.depth}
+        if self.longest is None:
+            return common
+        steps = dict.fromkeys(("initial_step", "max_step_size"), self.longest)
+        return {**common, **steps, "exact_normal_trajectory": True}
+
+
+@dataclass(frozen=True)
 class Tuning:
     """`most_calls` bounds each chain's work; a chain that reaches it is cut short."""
 
     draws: int
     tune: int
-    accept: float
+    stride: Stride
     most_calls: int
     low_rank: bool = False
-    threads: int = 1
+    workers: int = 1
 
 
 class _Chain:
@@ -92,57 +110,54 @@ class _Chain:
         return {"point": point}
 
 
+def _python_chain(log_density: LogDensity, start: Vector, tuning: Tuning) -> Any:
+    chain = _Chain(log_density, start, tuning)
+    return from_pyfunc(
+        len(start),
+        lambda: chain.log_density,
+        lambda *_: chain.record,
+        [np.dtype("float64")],
+        [start.shape],
+        ["point"],
+        make_initial_point_fn=lambda _: start.copy(),
+    )
+
+
 def nuts(
-    log_density: LogDensity, starts: Matrix, tuning: Tuning, rng: np.random.Generator
+    log_density: LogDensity | Native, starts: Matrix, tuning: Tuning, rng: np.random.Generator
 ) -> Chains:
     """nutpie's NUTS, one chain from each start."""
-    size, tune = starts.shape[1], tuning.tune
+    seeds, tune = rng.integers(2**31, size=len(starts)).tolist(), tuning.tune
 
-    def run(start: Vector, seed: int) -> Any:
-        chain = _Chain(log_density, start, tuning)
-        model = from_pyfunc(
-            size,
-            lambda: chain.log_density,
-            lambda *_: chain.record,
-            [np.dtype("float64")],
-            [(size,)],
-            ["point"],
-            make_initial_point_fn=lambda _: start.copy(),
-        )
-        return nutpie.sample(
-            model,
+    def run(chain: int) -> dict[str, np.ndarray]:
+        sampler = nutpie.sample(
+            log_density.chain(starts[chain], tuning.most_calls)
+            if isinstance(log_density, Native)
+            else _python_chain(log_density, starts[chain], tuning),
             draws=tuning.draws,
             tune=tune,
             chains=1,
             cores=1,
-            seed=seed,
+            seed=seeds[chain],
             progress_bar=False,
             adaptation="low_rank" if tuning.low_rank else "diag",
-            target_accept=tuning.accept,
             return_raw_trace=True,
             blocking=False,
+            **tuning.stride.settings(),
         )
-
-    seeds, traces = rng.integers(2**31, size=len(starts)).tolist(), []
-    for group in batched(zip(starts, seeds, strict=True), tuning.threads):
-        running = [run(start, seed) for start, seed in group]
         try:
-            while running:
-                traces.append(running[0].wait().get_arrow_trace())
-                running.pop(0)
+            (drawn,), (statistics,) = sampler.wait().get_arrow_trace()
         except KeyboardInterrupt:
-            for sampler in running:
-                sampler.cancel()
+            sampler.cancel()
             raise
-    columns = {
-        new: np.array([_column(stats[0], old) for _, stats in traces])
-        for old, new in _STATISTICS.items()
-    }
-    work = columns["n_steps"].cumsum(axis=1)
+        points = _column(drawn, "point").reshape(-1, starts.shape[1])
+        return {"point": points} | {new: _column(statistics, k) for k, new in _STATISTICS.items()}
+
+    traces = list(shared_out(run, range(len(starts)), tuning.workers))
+    work = np.array([trace["n_steps"] for trace in traces]).cumsum(axis=1)
     end = max(int((work < tuning.most_calls - 50).sum(axis=1).min()), tune + 20)
-    points = [_column(drawn[0], "point").reshape(-1, size)[tune:end] for drawn, _ in traces]
-    statistics = {name: values[:, tune:end] for name, values in columns.items()}
-    return Chains(np.array(points), statistics, int(work[:, -1].sum()))
+    columns = {name: np.array([trace[name][tune:end] for trace in traces]) for name in traces[0]}
+    return Chains(columns.pop("point"), columns, int(work[:, -1].sum()))
 
 
 def _column(batch: Any, name: str) -> np.ndarray:
@@ -158,21 +173,22 @@ def slices(
     rng: np.random.Generator,
 ) -> Chains:
     """PyMC's slice sampler, which needs no gradient and is not upset by walls or jumps."""
-    calls = 0
+    generators, calls = rng.spawn(len(starts)), 0
 
     def counted(point: Vector) -> float:
         nonlocal calls
         calls += 1
         return value(point)
 
-    model, points = black_box_model(counted, starts.shape[1]), []
-    for start, generator in zip(starts, rng.spawn(len(starts)), strict=True):
-        state = {"point": start}
+    model = black_box_model(counted, starts.shape[1])
+
+    def run(chain: int) -> tuple[Matrix, int]:
+        state, points, before = {"point": starts[chain]}, [], calls
         step = pm.Slice(
             w=3.0,
             model=model,
             initial_point=state,
-            rng=generator,
+            rng=generators[chain],
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
         step.logp = counted  # The same function, without the wrapper's overhead.
@@ -180,7 +196,11 @@ def slices(
             step.tune = turn < tune
             state = step.step(state)[0]
             points.append(state["point"])
-    return Chains(np.reshape(points, (len(starts), tune + draws, -1))[:, tune:], {}, calls)
+        return np.array(points[tune:]), calls - before
+
+    workers = workers_for(3e-4 * starts.size * draws)
+    chains, work = zip(*shared_out(run, range(len(starts)), workers), strict=True)
+    return Chains(np.array(chains), {}, sum(work))
 
 
 def compound(density: Density, start: Vector, draws: int, rng: np.random.Generator) -> Chains:
@@ -190,22 +210,21 @@ def compound(density: Density, start: Vector, draws: int, rng: np.random.Generat
     values = {rv.name: known[rv.name].astype(rv.dtype) for rv in model.free_RVs}
     with _quietly():
         tree = pm.sample(
-            draws, tune=500, initvals=values, nuts_sampler="pymc", **_options(model, rng)
+            draws,
+            tune=500,
+            initvals=values,
+            nuts_sampler="pymc",
+            model=model,
+            chains=CHAINS,
+            cores=min(workers_for(inf), CHAINS),
+            mp_ctx="fork" if can_fork() else None,
+            random_seed=int(rng.integers(2**31)),
+            progressbar=False,
+            compute_convergence_checks=False,
         )
     diverging = tree["sample_stats"].get("diverging")
     statistics = {} if diverging is None else {"diverging": diverging.values}
     return Chains(_points(density, tree), statistics, CHAINS * (draws + 500) * density.size)
-
-
-def _options(model: pm.Model, rng: np.random.Generator) -> dict[str, Any]:
-    return {
-        "model": model,
-        "chains": CHAINS,
-        "cores": 1,
-        "random_seed": int(rng.integers(2**31)),
-        "progressbar": False,
-        "compute_convergence_checks": False,
-    }
 
 
 def _points(density: Density, tree: Any) -> np.ndarray:

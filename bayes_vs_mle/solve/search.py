@@ -12,7 +12,7 @@ from bayes_vs_mle.solve.curvature import axis_basis, roughness
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.peak import Peak, ascend, find_peak
 from bayes_vs_mle.solve.starts import Starts, is_possible
-from bayes_vs_mle.solve.surface import Matrix, Surface, Vector
+from bayes_vs_mle.solve.surface import Matrix, Surface, Vector, rounded
 
 _WORTH_KEEPING = 12.0  # A peak this far below the best has no weight.
 _MOST_PEAKS = 24
@@ -198,7 +198,7 @@ class Search:
         floor = min(one.height, other.height) - 1e-6 - 1e-12 * abs(one.height)
         for share in (0.5, 0.1, 0.9):
             between = one.point + share * (other.point - one.point)
-            if surface.value(np.where(surface.integer, np.round(between), between)) < floor:
+            if surface.value(rounded(between, surface.integer)) < floor:
                 return True
         return False
 

@@ -7,10 +7,11 @@ from math import inf, isfinite
 import numpy as np
 from scipy.optimize import least_squares
 
+from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.peak import Peak
-from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Surface, Vector
+from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Surface, Vector, rounded, safe_value
 from bayes_vs_mle.solve.warp import Warp
 
 _MOST_RESIDUALS = 50_000
@@ -29,10 +30,13 @@ class Starts:
         self._data = data.astype(float)
         self._origin = self._surface.clip(np.nan_to_num(landscape.start))
 
-    def feasible(self) -> Vector:
+    def feasible(self, off_walls: bool = False) -> Vector:
         """A point of finite density: the given start if it is one."""
+        edges = self._surface.edges if off_walls else None
         for candidate in self._rescues():
-            if isfinite(self._surface.value(candidate)):
+            if isfinite(self._surface.value(candidate)) and (
+                edges is None or edges.sides(candidate)[1].all()
+            ):
                 return candidate
         raise InputError(
             "no parameter values were found at which the data are possible; "
@@ -71,7 +75,7 @@ class Starts:
 
     def _whole(self, point: Vector) -> Vector:
         point = np.where(np.isfinite(point), point, self._origin)
-        return self._surface.clip(np.where(self._surface.integer, np.round(point), point))
+        return self._surface.clip(rounded(point, self._surface.integer))
 
     def least_squares(self, start: Vector, brief: bool = False) -> list[Vector]:
         """For a curve with normal errors, Levenberg-Marquardt follows long valleys best."""
@@ -201,6 +205,13 @@ class Starts:
         spacing = 0 if surface.integer[index] else (high - low) / len(grid)
         others = [at for at in bumps if abs(grid[at] - centre) > 1.5 * spacing]
         return [points[at] for at in sorted(others, key=lambda at: -heights[at + 1])[:3]]
+
+
+def feasible_start(density: Density, rng: np.random.Generator) -> Vector:
+    """Where a sampler can begin when no peak is known."""
+    if isfinite(safe_value(density.value("posterior"))(density.start)):
+        return density.start
+    return Starts(Landscape(density, "posterior", joint=True), rng).feasible(off_walls=True)
 
 
 def is_possible(surface: Surface, point: Vector) -> bool:

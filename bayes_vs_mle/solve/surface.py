@@ -5,7 +5,8 @@ long. Every step and tolerance is then free of the parameters' units.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, isfinite, sqrt
 from typing import Any
 
@@ -46,14 +47,15 @@ class Surface:
     integer: Vector
     edges: Edges | None = None
     seconds: float = 1e-5  # estimated, for one slope
-    floor: Vector = field(init=False)
-    ceiling: Vector = field(init=False)
 
-    def __post_init__(self) -> None:
-        # On a bound itself, gradients are often 0/0.
-        for name, side, sign in (("floor", self.lower, 1), ("ceiling", self.upper, -1)):
-            margin = np.where(np.isfinite(side), np.maximum(2.3e-16 * abs(side), 1e-100), 0)
-            object.__setattr__(self, name, side + sign * margin)
+    # On a bound itself, gradients are often 0/0.
+    @cached_property
+    def floor(self) -> Vector:
+        return self.lower + _margin(self.lower)
+
+    @cached_property
+    def ceiling(self) -> Vector:
+        return self.upper - _margin(self.upper)
 
     @property
     def size(self) -> int:
@@ -94,12 +96,20 @@ class Surface:
             return self
 
         def outside(point: Vector) -> bool:
-            return bool(((point < self.lower) | (point > self.upper)).any())
+            return np.count_nonzero((point < self.lower) | (point > self.upper)) > 0
 
         def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
             return undefined(basis) if outside(point) else self.slope(point, basis)
 
         return replace(self, value=lambda x: -inf if outside(x) else self.value(x), slope=slope)
+
+
+def _margin(side: Vector) -> Vector:
+    return np.where(np.isfinite(side), np.maximum(2.3e-16 * abs(side), 1e-100), 0)
+
+
+def rounded(points: Matrix, integer: Vector) -> Matrix:
+    return np.where(integer, np.round(points), points)
 
 
 def undefined(basis: Matrix) -> tuple[float, Vector]:

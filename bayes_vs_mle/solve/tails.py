@@ -45,8 +45,12 @@ def slow_tails(geometry: Geometry, thorough: bool = True) -> list[Tail]:
         along = peak.basis @ peak.basis[index] / max(spread, 1e-300)
         for side in (-1, 1):
             endless = geometry.warp.is_endless(index, side)
-            near_normal = surface.value(peak.point + 7 * side * along) < peak.height - 17
-            regular = near_normal and peak.verdict == "converged" and not flat.size
+            # A scale's tail is slower than a normal one, and widens the other coordinates.
+            steep = any(
+                surface.value(peak.point + distance * side * along) < peak.height - drop
+                for distance, drop in ((7, 17), (14, _DEPTH + 3 * surface.size))
+            )
+            regular = steep and peak.verdict == "converged" and not flat.size
             if (proper and not endless) or (regular and not quick) or walked >= 2 * _MOST_WALKED:
                 continue
             walked += 1

@@ -5,9 +5,13 @@ from math import isfinite
 
 import numpy as np
 
+from bayes_vs_mle.density.program import Compiled
 from bayes_vs_mle.solve.geometry import Frame, LogDensity, Space, guarded, refitted
+from bayes_vs_mle.solve.native import Native
 from bayes_vs_mle.solve.overlay import Overlay
 from bayes_vs_mle.solve.surface import Matrix, Vector, slope_from_values
+
+_MOST_LOOPED = 40_000  # entries in a frame, past which BLAS beats compiled loops
 
 
 class Target:
@@ -20,6 +24,8 @@ class Target:
         # A second frame on top follows what earlier draws showed.
         self.outer = Frame(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
         self._value = space.value()
+        self._normal_drop = (np.sqrt(self.size) + 2) ** 2 / 2
+        self._probed: Vector | None = None
 
     def _inner_value(self) -> Callable[[Vector], float]:
         return self._overlay.value(self._value) if self._overlay else self._value
@@ -28,22 +34,31 @@ class Target:
         inner, frame = self._inner_value(), self.outer
         return lambda standard: inner(frame.centre + frame.basis.dot(standard))
 
-    def log_density(self, compiled: bool) -> LogDensity:
-        function = self.space.log_density(compiled)
+    def log_density(self, compiled: bool) -> LogDensity | Native:
+        space = self.space
+        function = space.density.value_and_gradient("posterior", compiled)
         if function is None:
             slope, axes = slope_from_values(self.value()), np.eye(self.size)
             return lambda standard: slope(standard, axes)
-        return guarded(
-            self._overlay.log_density(function) if self._overlay else function, self.outer
-        )
+        plain = self._overlay is None and space.shear.matrix is None
+        if isinstance(function, Compiled) and plain and self.outer.basis.size < _MOST_LOOPED:
+            return Native.of(function, space.warp, self.outer)
+        free = space.log_density(function)
+        return guarded(self._overlay.log_density(free) if self._overlay else free, self.outer)
 
     def is_near_normal(self) -> bool:
-        value, rng = self.value(), np.random.default_rng(0)
-        top, radius = value(np.zeros(self.size)), np.sqrt(self.size) + 2
-        rays = rng.normal(size=(4, self.size))
-        rays *= radius / np.linalg.norm(rays, axis=1, keepdims=True)
-        drops = [(top - value(side * ray)) / (radius**2 / 2) for ray in rays for side in (1, -1)]
-        return self.shaped and all(0.7 < drop < 1.4 for drop in drops)
+        return self.shaped and all(0.7 < drop / self._normal_drop < 1.4 for drop in self._drops())
+
+    def departure(self) -> float:
+        """By how much the log density typically misses a normal one, far from the peak."""
+        return float(np.sqrt(np.mean((self._drops() - self._normal_drop) ** 2)))
+
+    def _drops(self) -> Vector:
+        if self._probed is None:
+            value, rays = self.value(), np.random.default_rng(0).normal(size=(6, self.size))
+            rays *= np.sqrt(2 * self._normal_drop) / np.linalg.norm(rays, axis=1, keepdims=True)
+            self._probed = value(np.zeros(self.size)) - np.array([*map(value, [*rays, *-rays])])
+        return self._probed
 
     def starts(self, count: int, rng: np.random.Generator) -> Matrix:
         """Scattered points of finite density."""
@@ -64,3 +79,4 @@ class Target:
 
     def learn(self, standard: np.ndarray) -> None:
         self.outer, self.shaped = refitted(self.outer, standard.reshape(-1, self.size)), True
+        self._probed = None

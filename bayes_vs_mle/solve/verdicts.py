@@ -227,7 +227,7 @@ class Verdicts:
 
     def _failure(self) -> Iterator[Finding]:
         mode, verdict = self._mode, self._mode.peak.verdict
-        parameters = mode.main.flags([v.role == "parameter" for v in mode.main.variables])
+        parameters = mode.main.is_parameter
         unsure = np.flatnonzero(parameters & ~mode.regular).tolist() or np.flatnonzero(parameters)
         if verdict == "imprecise" and not mode.loose:
             yield self._finding(

@@ -12,11 +12,24 @@ _LOOPED = 8  # Up to this many bounded coordinates, a Python loop beats NumPy's 
 _LARGEST = 300.0
 
 
-class Warp:
-    """Maps free coordinates u to a point of the box; unbounded coordinates stay as they are."""
+def unfold_one(
+    level: float, origin: float, span: float, high: float, both: bool
+) -> tuple[float, float, float, float]:
+    """One bounded coordinate, its derivative, and the log Jacobian's derivative and value."""
+    ratio = exp(min(level, _LARGEST))
+    if not both:
+        return origin + span * ratio, span * ratio, 1.0, level
+    left = 1 / (1 + ratio)
+    point = high - span * left if level > 0 else origin + span * ratio * left
+    volume = log(span) - abs(level) - 2 * log1p(exp(-abs(level)))
+    return point, span * ratio * left * left, 2 * left - 1, volume
 
-    def __init__(self, lower: Vector, upper: Vector) -> None:
-        has_low, has_high = np.isfinite(lower), np.isfinite(upper)
+
+class Warp:
+    """Maps free coordinates u to a point of the box; only `chosen` bounded coordinates bend."""
+
+    def __init__(self, lower: Vector, upper: Vector, chosen: Vector | bool = True) -> None:
+        has_low, has_high = np.isfinite(lower) & chosen, np.isfinite(upper) & chosen
         self.bounded = has_low | has_high
         self._index = np.flatnonzero(self.bounded)
         self._low, self._high = lower[self._index], upper[self._index]
@@ -24,7 +37,8 @@ class Warp:
         self._origin = np.where(has_low, lower, upper)[self._index]
         self._span = np.where(has_low, np.where(has_high, upper - lower, 1.0), -1.0)[self._index]
         columns = (self._index, self._origin, self._span, self._high, self._both)
-        self._rows = list(zip(*(column.tolist() for column in columns), strict=True))
+        self.rows = list(zip(*(column.tolist() for column in columns), strict=True))
+        self._ones = np.ones(len(lower))
 
     def free(self, point: Vector) -> Vector:
         free, x = point.copy(), point[self._index]
@@ -54,30 +68,25 @@ class Warp:
 
     def unfold(self, free: Vector) -> tuple[Vector, Vector, float, Vector]:
         """The point, its derivative in each coordinate, the log Jacobian and its gradient."""
-        point, stretch, pull = free.copy(), np.ones(len(free)), np.zeros(len(free))
-        if len(self._rows) > _LOOPED:
+        point, pull = free.copy(), np.zeros(len(free))
+        stretch = self._ones.copy()
+        if len(self.rows) > _LOOPED:
             point[self._index], rise, rest = self._bounded(free[self._index])
             stretch[self._index] = rise * rest
             pull[self._index] = 2 * rest - 1
             shrink = np.log(abs(self._span)) + free[self._index] + 2 * np.log(rest)
             return point, stretch, float(shrink.sum()), pull
         volume = 0.0
-        for index, origin, span, high, both in self._rows:
-            level = float(free[index])
-            ratio = exp(min(level, _LARGEST))
-            if both:
-                left = 1 / (1 + ratio)
-                point[index] = high - span * left if level > 0 else origin + span * ratio * left
-                stretch[index], pull[index] = span * ratio * left * left, 2 * left - 1
-                volume += log(span) - abs(level) - 2 * log1p(exp(-abs(level)))
-            else:
-                point[index], stretch[index], pull[index] = origin + span * ratio, span * ratio, 1
-                volume += level
+        for at, origin, span, high, both in self.rows:
+            point[at], stretch[at], pull[at], more = unfold_one(
+                free.item(at), origin, span, high, both
+            )
+            volume += more
         return point, stretch, volume, pull
 
     def surface(self, inner: Surface, jacobian: bool = False) -> Surface:
         """`inner` in free coordinates; as a density, with `jacobian`."""
-        if not self._rows:
+        if not self.rows:
             return inner
 
         def place(free: Vector) -> tuple[Vector, Vector, float, Vector]:

@@ -1,0 +1,112 @@
+"""The sampler's machinery: diagnostics, the compiled path, short strides and forked workers."""
+
+import os
+import warnings
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from arviz_stats.base import array_stats
+from checks import assert_distribution, assert_mean, codes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import signal, stats
+
+import bayes_vs_mle as bvm
+from bayes_vs_mle import cores
+from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.solve import drawing
+from bayes_vs_mle.solve.mixing import median_error, mixing
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    chains=st.sampled_from([1, 4]),
+    draws=st.integers(20, 400),
+    memory=st.sampled_from([-0.8, 0.0, 0.6, 0.99]),
+    tied=st.booleans(),
+)
+def test_diagnostics_are_arvizs(seed, chains, draws, memory, tied):
+    noise = np.random.default_rng(seed).normal(size=(3, chains, draws))
+    series = signal.lfilter([1], [1, -memory], noise)
+    series = np.round(series) if tied else series
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        expected = [
+            array_stats.ess(series, method="bulk"),
+            array_stats.ess(series, method="tail", prob=(0.05, 0.95)),
+            array_stats.rhat(series),
+        ]
+    np.testing.assert_allclose(mixing(series), expected, rtol=1e-7)
+    np.testing.assert_allclose(median_error(series), array_stats.mcse(series, method="median"))
+
+
+def test_a_compiled_density_gives_the_exact_posterior(monkeypatch):
+    monkeypatch.setattr(Density, "compiles", lambda *_: True)
+    with pm.Model() as model:
+        pm.Binomial("k", 10, pm.Beta("b", 1, 1), observed=pm.Data("seen", 1))
+        pm.Poisson("n", pm.Gamma("rate", 2, 1), observed=[0, 3])
+        pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=pm.Data("ys", [2.0]))
+    fit = bvm.fit_posterior(model)
+    assert_distribution(fit, "b", stats.beta(2, 10))
+    assert_distribution(fit, "rate", stats.gamma(5, scale=1 / 3))
+    assert_distribution(fit, "mu", stats.norm(1, 0.5**0.5))
+
+
+def test_a_nearly_normal_posterior_takes_one_gradient_a_draw():
+    with pm.Model() as model:
+        pm.Poisson("n", pm.Gamma("rate", 1, 1, shape=3), observed=[300, 500, 900])
+    fit = bvm.fit_posterior(model)
+    assert fit.draws["sample_stats"]["n_steps"].max() == 1
+    for at, count in enumerate([300, 500, 900]):
+        assert_distribution(fit, f"rate[{at}]", stats.gamma(count + 1, scale=0.5))
+
+
+def test_a_stride_that_is_too_hasty_is_given_up(monkeypatch):
+    monkeypatch.setattr(drawing.Target, "is_near_normal", lambda _: True)
+    monkeypatch.setattr(drawing.Target, "departure", lambda _: 0.0)
+    with pm.Model() as model:
+        pm.Poisson("n", pm.Gamma("rate", 0.5, 1, shape=12), observed=np.zeros(12))
+    fit = bvm.fit_posterior(model)
+    assert fit.draws["sample_stats"]["n_steps"].max() > 1
+    assert_distribution(fit, "rate[3]", stats.gamma(0.5, scale=0.5))
+
+
+def test_a_sampler_with_no_peak_to_start_from_leaves_an_impossible_start():
+    waits = np.array([3.0, 7.0, 40.0])
+    with pm.Model() as model:
+        period = pm.Pareto("period", 2, 1)
+        noise = pm.Laplace("noise", 0, pm.HalfNormal("spread"), shape=2)
+        pm.Normal("y", noise, 1, observed=[0.3, -1.0])
+        pm.Uniform("wait", 0, period, observed=waits)
+        pm.Deterministic("log_period", pt.log(period))
+    result = bvm.compare(model)
+    assert "improper_posterior" not in codes(result)
+    assert_mean(result.posterior, "log_period", np.log(40) + 1 / 5)
+
+
+def test_forked_chains_are_those_of_one_process(monkeypatch):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), observed=[0.2, 1.1, -0.4, 2.0])
+    found = []
+    for workers in (1, 2 if cores.can_fork() else 1):
+        monkeypatch.setattr(drawing, "workers_for", lambda _, count=workers: count)
+        found.append(bvm.fit_posterior(model).sampling.values)
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.skipif(not cores.can_fork(), reason="needs fork")
+def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
+    def job(item):
+        if item == "bad":
+            raise bvm.InputError("a bad item")
+        return item, os.getpid()
+
+    items, processes = zip(*cores.shared_out(job, range(9), 2), strict=True)
+    assert items == tuple(range(9))
+    assert os.getpid() not in processes
+    with pytest.raises(bvm.InputError, match="a bad item"):
+        list(cores.shared_out(job, [1, "bad", 2], 2))
+    assert not cores.multiprocessing.active_children()

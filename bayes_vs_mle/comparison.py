@@ -184,7 +184,7 @@ def compare(
         level,
         solver.options.seed,
         why=Later(lambda: _why(solver)),
-        curves=Later(lambda: {label: curves.curves(solver, label) for label in plotted}),
+        curves=Later(lambda: curves.many_curves(solver, plotted)),
         contours=Later(lambda: curves.telling_contours(solver, plotted)),
         data=Later(lambda: data_views(solver)),
         exact=problem.exact(level) if problem else {},

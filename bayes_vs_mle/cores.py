@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 import joblib
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _WORTH_FORKING_SECONDS = 0.3
@@ -53,8 +54,9 @@ def shared_out[Item, Result](
                 with warnings.catch_warnings():
                     # Python warns of any other thread, such as a progress bar's or a notebook's.
                     warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-                    futures = [pool.submit(_run, at) for at in range(len(items))]
-                yield from (future.result() for future in futures)
+                    chunk = 1 + len(items) // (100 * workers)
+                    results = pool.map(_run, range(len(items)), chunksize=chunk)
+                yield from results
             except BaseException:
                 for child in set(multiprocessing.active_children()) - others:
                     child.kill()
@@ -70,6 +72,7 @@ def _adopt(job: Callable[[int], Any]) -> None:
     global _inherited
     _inherited = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    np.random.seed()  # noqa: NPY002  A user's simulator may draw from it.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -81,7 +81,7 @@ class _Teacher:
         self._check(request.label)
         shared = {name: value for name, value in vars(self._options).items() if value is not None}
         own = {"repeats": request.repeats, "methods": request.methods, "truth": request.truth}
-        return shared | own | {"profile": profile, "workers": 1, "progress": False}
+        return shared | own | {"profile": profile, "progress": False}
 
     def _check(self, label: str) -> None:
         if label not in self._solver.density.main.labels:

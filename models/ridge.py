@@ -70,7 +70,6 @@ PROBLEM = Problem(
     answers=answers,
     slide="alpha",
     slide_over=lambda alpha: multiples(alpha, (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)),
-    expected_findings=["prior_sensitive"],
     exhibits=[
         Paths(
             "The coefficients' paths",

@@ -1,11 +1,13 @@
 """Profile likelihoods and priors on grids, for figures."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf, isfinite
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Contours, Curves
 from bayes_vs_mle.results.pairs import telling_pair
@@ -50,6 +52,11 @@ def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) 
                 other = np.interp(grid, *profile_heights(walk, grid, mode))
                 heights = np.fmax(heights, other + rival.height - mode.peak.height)
         return Curves(label, grid, heights, _prior(solver, index, grid), (floor, ceiling))
+
+
+def many_curves(solver: Solver, labels: Sequence[str]) -> dict[str, Curves]:
+    workers = workers_for(len(labels) * 500 * (solver.density.cost.seconds + 1e-4))
+    return dict(zip(labels, shared_out(partial(curves, solver), labels, workers), strict=True))
 
 
 def weighty_span(solver: Solver, label: str) -> tuple[float, float]:

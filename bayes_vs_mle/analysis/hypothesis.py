@@ -10,7 +10,8 @@ from arviz_stats.base import array_stats
 from scipy.special import ndtr
 
 from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
-from bayes_vs_mle.analysis.experiment import Simulator, digest, simulator_for
+from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulator_for
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Answer, Hypothesis
 from bayes_vs_mle.solve.diagnosis import Goal
@@ -26,6 +27,7 @@ from bayes_vs_mle.solve.surface import Vector
 _CLAIM = re.compile(r"\s*(.+?)\s*(<=|>=|==|<|>|=)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*")
 _PRECISION = 0.1  # the Monte Carlo error aimed at, relative to the smaller tail
 _BUDGET_SECONDS = 15.0  # estimated, for the simulated p-value
+_MOST_HELD = 10_000_000  # simulated values in memory at once
 
 
 @dataclass(frozen=True)
@@ -192,23 +194,31 @@ class _Repeater:
         truth = landscape.expand(self._null)
         each = (landscape.surface.seconds + 1e-4) * (10 + 6 * landscape.surface.size)
         most, hits, count = max(int(_BUDGET_SECONDS / each), 100), 0, 0
+        first = min(most, 1000)
+        rows = 1 + sum(map(np.size, self._solver.density.observed.values()))
         while (
-            len(self._known) < most
-            and count < 100_000
-            and (count < min(most, 1000) or hits < _PRECISION**-2)
+            len(self._known) < most and count < 100_000 and (count < first or hits < _PRECISION**-2)
         ):
-            extremity = self._extremity(draw(truth, rng))
-            hits, count = hits + (isnan(extremity) or extremity >= seen), count + 1
+            batch = min(max(first - count, count // 2), most - len(self._known), _MOST_HELD // rows)
+            data_sets = [draw(truth, rng) for _ in range(max(batch, 2))]
+            hits += sum(isnan(found) or found >= seen for found in self._refit(data_sets, each))
+            count += len(data_sets)
         return hits, count
 
-    def _extremity(self, data: dict[str, np.ndarray]) -> float:
-        key = digest(data)
-        if key not in self._known:
-            landscape = Landscape(self._solver.density.with_data(data), "mle")
-            peak = nearest_top(landscape.surface, self._null, self._mode.peak.basis, 1e-8)
-            scale = self._mode.profile(self._index).scale
-            profile = Profile(landscape, peak, self._index, scale, strict=False, also=self._null)
-            drop = profile.at(self._claim.value).drop
-            signed = np.sign(profile.centre - self._claim.value) * sqrt(2 * max(drop, 0))
-            self._known[key] = self._claim.extremity(signed)
-        return self._known[key]
+    def _refit(self, data_sets: list[Arrays], seconds_each: float) -> list[float]:
+        """Counts recur, and each distinct data set is solved once."""
+        keys = list(map(digest, data_sets))
+        new = {k: data for k, data in zip(keys, data_sets, strict=True) if k not in self._known}
+        workers = workers_for(seconds_each * len(new))
+        found = shared_out(self._extremity, list(new.values()), workers)
+        self._known.update(zip(new, found, strict=True))
+        return [self._known[key] for key in keys]
+
+    def _extremity(self, data: Arrays) -> float:
+        landscape = Landscape(self._solver.density.with_data(data), "mle")
+        peak = nearest_top(landscape.surface, self._null, self._mode.peak.basis, 1e-8)
+        scale = self._mode.profile(self._index).scale
+        profile = Profile(landscape, peak, self._index, scale, strict=False, also=self._null)
+        drop = profile.at(self._claim.value).drop
+        signed = np.sign(profile.centre - self._claim.value) * sqrt(2 * max(drop, 0))
+        return self._claim.extremity(signed)

@@ -1,20 +1,25 @@
 """Rejection ABC: the plainest way to a posterior when a model can only be simulated."""
 
 from collections.abc import Callable, Sequence
+from math import sqrt
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_vs_mle.analysis.experiment import simulator_for
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.solve.solver import Options, Target, read_target
+
+_BLOCK = 2500  # simulations that share a generator, and so a worker
 
 
 def rejection_abc(
     target: Target,
     tolerances: Sequence[float],
     *,
-    summary: Callable[[np.ndarray], object] = np.mean,
+    summary: Callable[[np.ndarray], Any] = np.mean,
     simulations: int = 100_000,
     seed: int = 0,
 ) -> dict[float, pd.DataFrame]:
@@ -27,19 +32,27 @@ def rejection_abc(
         raise InputError("rejection ABC draws from the prior, which here is flat or a Potential")
     if not len(tolerances) or min(tolerances) < 0:
         raise InputError(f"tolerances must be a list of distances; got {tolerances!r}")
-    rng, simulate = np.random.default_rng(seed), simulator_for(density, None)
+    check_count("simulations", simulations, 1)
+    rng, names = np.random.default_rng(seed), [rv.name for rv in density.blueprint.model.free_RVs]
+    simulator_for(density, None)(density.prior_draw(rng), rng)  # It names what cannot be drawn.
+    draw, widest = density.bound(density.blueprint.simulation.joint), max(tolerances)
+    observed = [np.array(summary(values), float) for values in density.observed.values()]
 
-    def summarised(data: dict[str, np.ndarray]) -> np.ndarray:
-        return np.concatenate(
-            [np.array(summary(values), float, ndmin=1) for values in data.values()]
-        )
+    def kept_from(block: tuple[int, np.random.Generator]) -> list[tuple[float, ...]]:
+        (count, generator), kept = block, []
+        for _ in range(count):
+            drawn = draw(generator)
+            gaps = [
+                summary(new) - old for new, old in zip(drawn[len(names) :], observed, strict=True)
+            ]
+            if (distance := sqrt(sum(np.vdot(gap, gap) for gap in gaps))) <= widest:
+                point = density.point(dict(zip(names, drawn, strict=False)))
+                kept.append((distance, *density.quantities(point)))
+        return kept
 
-    observed, widest, kept = summarised(density.observed), max(tolerances), []
-    for _ in range(check_count("simulations", simulations, 1)):
-        point = density.prior_draw(rng)
-        distance = float(np.linalg.norm(summarised(simulate(point, rng)) - observed))
-        if distance <= widest:
-            kept.append((distance, *density.quantities(point)))
-    table = np.reshape(kept, (len(kept), 1 + density.main.size))
+    counts = [min(_BLOCK, simulations - done) for done in range(0, simulations, _BLOCK)]
+    blocks = list(zip(counts, rng.spawn(len(counts)), strict=True))
+    found = shared_out(kept_from, blocks, workers_for(5e-5 * simulations))
+    table = np.reshape([row for rows in found for row in rows], (-1, 1 + density.main.size))
     labels = density.main.labels
     return {t: pd.DataFrame(table[table[:, 0] <= t, 1:], columns=labels) for t in tolerances}

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,12 @@ def run_study(
         for number in range(repeats):
             sharing[digest(bench.replicate(number)[1])].append(number)
         fingerprint = _fingerprint(bench)
+        again = range(min(repeats, 20))
+        if any(
+            number not in sharing.get(digest(bench.replicate(number)[1]), ()) for number in again
+        ):
+            # The simulator keeps a generator of its own, and each copy would repeat its draws.
+            resources = replace(resources, workers=1)
     checkpoint = resources.checkpoint and Checkpoint(Path(resources.checkpoint), fingerprint)
     done = (
         {o["number"]: o for o in checkpoint.open() if o["number"] < repeats} if checkpoint else {}

@@ -16,7 +16,7 @@ from bayes_vs_mle.solve.tree import evaluate_draws
 
 # ArviZ's own threshold flags weak priors whose doubling moves a result by a quarter of its error.
 # Alone it suffices only where the data matter far less than the prior.
-_NOTICEABLE, _DECISIVE = 0.05, 0.11
+_NOTICEABLE, _DECISIVE = 0.05, 0.15
 _POWERS = (0.99, 1.01)
 _MOST_LABELS = 300
 

@@ -3,13 +3,15 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import nan
+from math import inf, nan
 from typing import Any
 
-import arviz as az
 import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp
 
-from bayes_vs_mle.analysis.curves import curves
+from bayes_vs_mle.analysis.curves import many_curves
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.likeness import with_data_of
 from bayes_vs_mle.errors import InputError
@@ -42,17 +44,24 @@ def run_sweep(
     """
     if np.ndim(values) != 1 or not len(values):
         raise InputError(f"a sweep of {name!r} needs a list of values")
-    steps, blueprints = [], set()
-    for value, density in zip(values, variants(target, name, values, options), strict=True):
-        solver = Solver(density, options, goal=_SKETCH if shown else None)
+    values = list(values)
+    densities = list(variants(target, name, values, options))
+
+    def solve(at: int) -> Step:
+        value = values[at].item() if isinstance(values[at], np.generic) else values[at]
+        solver = Solver(densities[at], options, goal=_SKETCH if shown else None)
         solver = shown[1] if shown and value == shown[0] else solver
-        step = _step(solver, value.item() if isinstance(value, np.generic) else value)
+        step = _step(solver, value)
         if score:
             step = replace(step, cross_validation=_cross_validation(solver), loo=_loo(solver))
+        return step
+
+    steps: list[Step] = []
+    for step in shared_out(solve, range(len(values)), workers_for(inf)):
         steps.append(step)
-        blueprints.add(density.blueprint)
         report(len(steps))
-    return Sweep(name, options.level, tuple(steps), len(blueprints) - 1)
+    rebuilds = len({density.blueprint for density in densities}) - 1
+    return Sweep(name, options.level, tuple(steps), rebuilds)
 
 
 def variants(
@@ -87,7 +96,7 @@ def _step(solver: Solver, value: float | str) -> Step:
         value,
         {method: dict(fit.estimates) for method, fit in zip(METHODS, fits, strict=True)},
         tuple(finding for fit in fits for finding in fit.findings),
-        {label: curves(solver, label) for label in drawn},
+        many_curves(solver, drawn),
         {label: sampling.of(label).ravel()[:4000] for label in drawn} if sampling else {},
     )
 
@@ -115,12 +124,15 @@ def _cross_validation(solver: Solver) -> float:
 
 
 def _loo(solver: Solver) -> float:
+    """The total of `az.loo`, without its diagnostics, which double the time."""
     tree = solver.posterior.fit.draws
     if tree is None or "log_likelihood" not in tree:
         return nan
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        results = [
-            az.loo(tree, var_name=name, reff=1.0) for name in tree["log_likelihood"].data_vars
-        ]
-    return float(sum(result.elpd for result in results))
+    score = 0.0
+    for array in tree["log_likelihood"].data_vars.values():
+        logps = array.values.reshape(array.shape[0] * array.shape[1], -1).T
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            log_weights = array_stats.psislw(logps, r_eff=1.0)[0]
+        score += logsumexp(log_weights + logps, axis=1).sum()
+    return float(score)

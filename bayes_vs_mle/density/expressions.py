@@ -19,11 +19,11 @@ from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
-from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 from scipy.linalg import lapack
 
-from bayes_vs_mle.density.graphs import Var
+from bayes_vs_mle.density.graphs import Var, scalar_op
 
 
 class Names(Protocol):
@@ -71,6 +71,11 @@ def _along_axis(reducer: Any, matrix: Any, axis: int, dtype: str) -> Any:
     # NumPy reduces a tall, narrow array ten times faster if its columns are contiguous.
     narrow = matrix.shape[0] > 8 * matrix.shape[1] < 128
     return reducer(np.asfortranarray(matrix) if narrow else matrix, axis, dtype)
+
+
+def _distinct(data: Any) -> tuple[Any, Any]:
+    """Counts take few values, so a dear function of them is looked up rather than computed."""
+    return np.unique(data, return_inverse=True) if len(data) > 100 else (data, slice(None))
 
 
 def _filled(like: Any, value: Any) -> Any:
@@ -147,12 +152,13 @@ def _elementwise(op: Any, inputs: list[Var], output: Var, names: Names) -> str |
         if all(map(is_thin, inputs)):
             return f"{yes} if {test} else {no}"
         general = f"{names.object(np.where)}({test}, {yes}, {no})"
-        if names.varies(inputs[0]):
+        single = is_thin(inputs[0])
+        if names.varies(inputs[0]) and not single:
             return general
         # A test on the data, such as y < 0, usually has one answer throughout.
         for branch, source, verdict in (
-            (inputs[1], yes, "{}.all()"),
-            (inputs[2], no, "not {}.any()"),
+            (inputs[1], yes, "{}" if single else "{}.all()"),
+            (inputs[2], no, "not {}" if single else "not {}.any()"),
         ):
             if branch.type.broadcastable == output.type.broadcastable:
                 settled = names.derived(inputs[0], verdict, verdict.format(test))
@@ -183,7 +189,24 @@ def _elementwise(op: Any, inputs: list[Var], output: Var, names: Names) -> str |
     if function is None and specification and specification[1] == len(inputs):
         module, _, name = specification[0].rpartition(".")
         function = getattr(scipy.special if module else np, name)
-    return None if function is None else f"{names.object(function)}({', '.join(arguments)})"
+    if function is None:
+        return None
+    if kind in (special.GammaLn, special.Psi) and (parts := _shifted_data(inputs[0], names)):
+        data, shift = parts
+        found = names.derived(data, "distinct", f"{names.object(_distinct)}({names.held(data)})")
+        return f"{names.object(function)}({found}[0] + {shift})[{found}[1]]"
+    return f"{names.object(function)}({', '.join(arguments)})"
+
+
+def _shifted_data(variable: Var, names: Names) -> tuple[Var, str] | None:
+    """A vector that is data plus one number, as those two."""
+    if not isinstance(scalar_op(variable), ps.Add) or variable.ndim != 1:
+        return None
+    long = [part for part in variable.owner.inputs if not is_thin(part)]
+    if len(long) != 1 or names.varies(long[0]) or not names.varies(variable):
+        return None
+    shifts = [names.held(part, "float64") for part in variable.owner.inputs if is_thin(part)]
+    return long[0], f"({' + '.join(shifts)})"
 
 
 def _odds(variable: Var, names: Names) -> str:
@@ -217,6 +240,8 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
         return _shuffled(op, first)
     if isinstance(op, SpecifyShape):
         return first
+    if isinstance(op, Shape):
+        return call(np.array, f"{first}.shape", dtype)
     if isinstance(op, Shape_i):
         return call(np.int64, f"{first}.shape[{op.i}]")
     if isinstance(op, CAReduce) and type(op.scalar_op) in _REDUCERS:

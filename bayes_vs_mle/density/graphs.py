@@ -15,7 +15,11 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast, Identity
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
-from bayes_vs_mle.density.rewrites import choose_before_evaluating, exponentials_are_positive
+from bayes_vs_mle.density.rewrites import (
+    choose_before_evaluating,
+    exponentials_are_positive,
+    softmax_gradient,
+)
 
 # PyTensor builds its variables' operators at run time, so a checker cannot follow them.
 type Var = Any
@@ -106,7 +110,8 @@ def gradients(cost: Var, variables: Sequence[Var]) -> list[Var] | None:
         result: Any = grad(cost, list(variables), disconnected_inputs="ignore")
     except (NotImplementedError, NullTypeGradError):
         return None
-    return list(result)
+    shorter = {node.outputs[0]: softmax_gradient(node) for node in toposort(result)}
+    return substitute(result, {old: new for old, new in shorter.items() if new is not None})
 
 
 def flattened(variables: Iterable[Var]) -> Var:

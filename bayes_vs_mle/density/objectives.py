@@ -77,7 +77,7 @@ class Objectives:
         self.smooth = cache(self._smooth)
         self.value = cache(self._value)
         self.edges = cache(self._edges)
-        self.curvature = cache(self._curvature)
+        self._curvature_of = cache(self._curvature)
         self.term_value = cache(self._term_value)
         self.pointwise = cache(self._pointwise)
         self.jumps = cache(self._jumps)
@@ -226,17 +226,23 @@ class Objectives:
             program([flags], rewrite=False),
         )
 
-    def _curvature(self, objective: Objective) -> Program | None:
-        """Gives the Hessian times a direction, the second argument."""
-        direction = pt.vector("direction")
-        (value,) = stabilised([self._raw(objective)])
-        slope = gradients(value, self._pieces)
+    def curvature(self, objective: Objective) -> Program | None:
+        """Gives the Hessian times the second argument, a direction among the latent variables."""
+        latent = [self.symbolic.pieces[rv] for rv in self.symbolic.roles.latent]
+        parts = [part for term in TERMS[objective] for part in self._parts[term]]
+        moved = dependents(parts, latent)
+        return self._curvature_of(tuple(part for part in parts if part in moved))
+
+    def _curvature(self, parts: tuple[Var, ...]) -> Program | None:
+        symbolic, direction = self.symbolic, pt.vector("direction")
+        latent = [piece for rv, piece in symbolic.pieces.items() if rv in symbolic.roles.latent]
+        slope = gradients(stabilised([total(parts)])[0], latent)
         if slope is None:
             return None
-        views = self.symbolic.views(direction)
-        along = total(part * views[piece] for part, piece in zip(slope, self._pieces, strict=True))
+        views = symbolic.views(direction)
+        along = total(part * views[piece] for part, piece in zip(slope, latent, strict=True))
         product = gradients(along, self._pieces)
-        return self.symbolic.program([flattened(product)], direction) if product else None
+        return symbolic.program([flattened(product)], direction) if product else None
 
     def _term_value(self, term: Term) -> Program:
         value = self._built[term].value if term in self._built else pt.zeros((), "float64")

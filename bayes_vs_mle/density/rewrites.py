@@ -10,7 +10,9 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar.math import Softplus
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.special import LogSumExp
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.tensor.symbolic import FusibleSymbolicOpDerivative
 
 
 def _operand(variable: Any, kind: type) -> Any:
@@ -45,6 +47,19 @@ def exponentials_are_positive(fgraph: Any, node: Any) -> list[Any] | None:
         if value.type.shape == node.outputs[0].type.shape
         else None
     )
+
+
+def softmax_gradient(node: Any) -> Any:
+    """A short form for the gradient of a log-sum-exp, if `node` is one. PyTensor's own
+    differentiates the maximum that it subtracts, which triples a mixture's cost."""
+    if not isinstance(node.op, FusibleSymbolicOpDerivative) or len(node.inputs) != 3:
+        return None
+    terms, total, weight = node.inputs
+    op = getattr(total.owner, "op", None)
+    if not isinstance(op, LogSumExp) or total.owner.inputs[0] is not terms:
+        return None
+    shift = pt.expand_dims(pt.switch(pt.isinf(total), 0.0, total), op.axis)
+    return pt.expand_dims(weight, op.axis) * pt.exp(terms - shift)
 
 
 def _is_linear(op: Any) -> bool:

@@ -32,6 +32,13 @@ class Simulation:
         return Program([symbolic.rng], symbolic.seeded(drawn))
 
     @cached_property
+    def joint(self) -> Program:
+        """(rng) -> each free variable from a proper prior, then each observed one given those."""
+        model = self._model
+        drawn = self._symbolic.seeded([*model.free_RVs, *model.observed_RVs])
+        return Program([self._symbolic.rng], drawn)
+
+    @cached_property
     def data(self) -> Program:
         """(coordinates, rng) -> each observed variable, with latent ones drawn afresh."""
         return self._drawing(self._symbolic.roles.latent)

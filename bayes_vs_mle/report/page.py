@@ -11,6 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.report import tables, verdict, wording
 from bayes_vs_mle.report.figures import checks, forest, marginals, studies, sweeps
 from bayes_vs_mle.report.figures.chart import Chart, Panel
@@ -41,7 +42,12 @@ def write_page(path: str | PathLike[str], text: str) -> Path:
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    """A first pass only lists the panels, so that all cores can draw them."""
+    page, wanted = _environment().get_template(template), []
+    page.render(values, source=lambda *request: wanted.append(request))
+    workers = workers_for(0.1 * len(wanted))
+    images = iter(list(shared_out(lambda request: image_source(*request), wanted, workers)))
+    return page.render(values, source=lambda *_: next(images))
 
 
 def comparison_page(record: Record, study: Replicates | None = None) -> str:
@@ -153,7 +159,6 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals |= {
-        "source": image_source,
         "KEYS": KEYS,
         "POINT_NAMES": wording.POINT_NAMES,
     }

@@ -1,11 +1,13 @@
 """PyMC's sequential Monte Carlo, for a model that can only be simulated."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf, isfinite
 
 import numpy as np
 from pymc.smc.kernels import IMH
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.solve.geometry import Space
@@ -38,42 +40,43 @@ def abc(density: Density, draws: int, rng: np.random.Generator) -> Chains:
     """Four independent populations, each tempered from the prior to the ABC posterior."""
     if density.blueprint.simulation.flat:
         raise InputError("a pm.Simulator needs priors that can be drawn from, not flat ones")
-    space, calls, populations = Space(density), 0, []
+    generators = rng.spawn(CHAINS)
+    populations, calls = zip(
+        *shared_out(partial(_population, density, draws), generators, workers_for(inf)), strict=True
+    )
+    return Chains(np.array(populations), {}, sum(calls))
+
+
+def _population(density: Density, draws: int, rng: np.random.Generator) -> tuple[Matrix, int]:
+    """The final particles, and the number of simulations that they took."""
+    space, calls = Space(density), 0
     everything, place = space.value(), space.points
     closeness = density.bound(density.blueprint.simulation.closeness)
     potentials = density.bound(density.blueprint.simulation.potentials)
-    for generator in rng.spawn(CHAINS):
-        start = np.array([space.free(density.prior_draw(generator)) for _ in range(draws)])
-        start += space.integer * generator.uniform(-0.5, 0.5, start.shape)
-        # The kernel adds a fixed jitter to its covariance, so the units must not matter.
-        centre, unit = (
-            np.median(start, axis=0),
-            np.subtract(*np.quantile(start, [0.6, 0.4], axis=0)) / 100,
-        )
+    start = np.array([space.free(density.prior_draw(rng)) for _ in range(draws)])
+    start += space.integer * rng.uniform(-0.5, 0.5, start.shape)
+    # The kernel adds a fixed jitter to its covariance, so the units must not matter.
+    centre = np.median(start, axis=0)
+    unit = np.subtract(*np.quantile(start, [0.6, 0.4], axis=0)) / 100
 
-        def prior(standard: Vector, centre: Vector = centre, unit: Vector = unit) -> float:
-            free = centre + unit * standard
-            height = everything(free)
-            return (
-                height - potentials(place(free))[0]
-                if density.blueprint.model.potentials and isfinite(height)
-                else height
-            )
+    def prior(standard: Vector) -> float:
+        free = centre + unit * standard
+        height = everything(free)
+        if density.blueprint.model.potentials and isfinite(height):
+            return height - potentials(place(free))[0]
+        return height
 
-        def likelihood(standard: Vector, centre: Vector = centre, unit: Vector = unit) -> float:
-            nonlocal calls
-            calls += 1
-            return closeness(place(centre + unit * standard), rng)[0]
+    def likelihood(standard: Vector) -> float:
+        nonlocal calls
+        calls += 1
+        return closeness(place(centre + unit * standard), rng)[0]
 
-        kernel = _Kernel(prior, safe_value(likelihood), (start - centre) / unit, generator)
-        if kernel.likelihood_logp.max() == -inf:
-            raise InputError(
-                "the simulator failed, or gave no finite distance, at every prior draw"
-            )
-        while kernel.beta < 1:
-            if kernel.iteration == _MOST_STAGES:
-                raise InputError("no simulation comes near the data: raise the Simulator's epsilon")
-            kernel.update_beta_and_weights()
-            kernel.step()
-        populations.append(place(centre + unit * kernel.tempered_posterior))
-    return Chains(np.array(populations), {}, calls)
+    kernel = _Kernel(prior, safe_value(likelihood), (start - centre) / unit, rng)
+    if kernel.likelihood_logp.max() == -inf:
+        raise InputError("the simulator failed, or gave no finite distance, at every prior draw")
+    while kernel.beta < 1:
+        if kernel.iteration == _MOST_STAGES:
+            raise InputError("no simulation comes near the data: raise the Simulator's epsilon")
+        kernel.update_beta_and_weights()
+        kernel.step()
+    return place(centre + unit * kernel.tempered_posterior), calls

@@ -96,7 +96,7 @@ class Surface:
             return self
 
         def outside(point: Vector) -> bool:
-            return np.count_nonzero((point < self.lower) | (point > self.upper)) > 0
+            return bool(np.count_nonzero((point < self.lower) | (point > self.upper)))
 
         def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
             return undefined(basis) if outside(point) else self.slope(point, basis)

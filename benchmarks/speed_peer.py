@@ -40,7 +40,7 @@ def compare(model: pm.Model) -> dict[str, float]:
     pm.find_hessian(
         {v.name: peak[v.name] for v in model.value_vars}, model=model, negate_output=False
     )
-    sampler, draws = nutpie.compile_pymc_model(model), 1000
+    sampler, draws = nutpie.compile_pymc_model(model), 600
     while True:
         trace = nutpie.sample(
             sampler, chains=4, draws=draws, adaptation="low_rank", progress_bar=False, seed=1

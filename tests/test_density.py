@@ -1,12 +1,21 @@
-"""The generated functions agree with PyMC's own density, compiled or not."""
+"""The generated functions agree with PyMC's own density, as NumPy code and as tapes."""
+
+from itertools import product
 
 import numpy as np
 import pymc as pm
+import pytensor.scalar as ps
+import pytensor.tensor as pt
 import pytest
 from checks import close
+from pymc.distributions import dist_math
+from pytensor.tensor.elemwise import Elemwise
 from scipy.optimize import approx_fprime
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.machine import Code, run
+from bayes_vs_mle.density.program import evaluate
+from bayes_vs_mle.density.tape import record
 
 LIKELIHOODS = {
     "gamma": lambda a, b: pm.Gamma("y", b, pm.math.exp(a), observed=[0.5, 2.0]),
@@ -25,6 +34,16 @@ LIKELIHOODS = {
     ),
     "weibull": lambda a, b: pm.Weibull("y", b, pm.math.exp(a), observed=[0.5, 2.0]),
     "multivariate": lambda a, b: pm.MvNormal("y", [a, 0], b * np.eye(2) + 0.3, observed=np.eye(2)),
+    "mixture": lambda a, b: pm.NormalMixture(
+        "y", [0.3, 0.7], [a, -a], [b, 1], observed=[0.5, -2.0, 90.0]
+    ),
+    "beta binomial": lambda a, b: pm.BetaBinomial(
+        "y", n=9, alpha=b, beta=pm.math.exp(a), observed=np.arange(120) % 10
+    ),
+    "indexed": lambda a, b: pm.Normal(
+        "y", pt.cumsum(pt.stack([a, b, a * b]))[[0, 2, 2, 1]], b, observed=[0, 1, 2, 3]
+    ),
+    "censored": lambda a, b: pm.Censored("y", pm.Normal.dist(a, b), 0, 2, observed=[0, 1.5, 2]),
 }
 
 
@@ -48,11 +67,35 @@ def test_value_and_gradient(name):
         assert value == close(known, 1e-7)
 
 
-def test_compiled_functions_follow_new_data():
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_a_tape_gives_what_numpy_does(name):
+    density, rng = Density.of(build(name)), np.random.default_rng(0)
+    tape = record(density.blueprint.objectives.smooth("posterior"), density.data, 2, np.inf)
+    for point in zip(rng.normal(0, 3, 20), rng.lognormal(0, 2, 20), strict=True):
+        with np.errstate(all="ignore"):
+            plain = density.value_and_gradient("posterior")(np.array(point))
+        np.testing.assert_allclose(np.hstack(tape(np.array(point))), np.hstack(plain), 1e-9, 1e-10)
+
+
+@pytest.mark.parametrize("code", list(Code)[2:], ids=lambda code: code.name)
+def test_each_code_computes_its_operation(code):
+    known = [*vars(ps).values(), *vars(ps.math).values(), *vars(dist_math).values()]
+    op = next(each for each in known if type(each).__name__ == code.name)
+    logical, count = code.name in ("AND", "OR", "Invert"), op.nin if op.nin > 0 else 2
+    numbers = [False, True] if logical else [-30.0, -0.4, 0.0, 0.7, 3.0, 50.0, np.inf, np.nan]
+    arguments = np.array(list(product(numbers, repeat=count))).T
+    with np.errstate(all="ignore"):
+        (expected,) = evaluate([Elemwise(op)(*map(pt.constant, arguments))], {})
+    for operands, wanted in zip(arguments.T, expected, strict=True):
+        cells = np.r_[0.0, operands, 0.0, 0.0]
+        run(np.array([[code, 0, 1, 2, 3]], np.uint32), cells)
+        np.testing.assert_allclose(cells[0], wanted, 1e-12, 1e-15, err_msg=str(operands))
+
+
+def test_tapes_follow_new_data():
     density, point = Density.of(build("gamma")), np.array([0.3, 1.2])
     for each in (density, density.with_data({"y": [4.0, 0.1]})):
-        plain, compiled = (
-            each.value_and_gradient("posterior", flag)(point) for flag in (False, True)
-        )
-        assert [compiled[0], *compiled[1]] == close([plain[0], *plain[1]], 1e-12)
+        plain = each.value_and_gradient("posterior")(point)
+        tape = each.tape(each.blueprint.objectives.smooth("posterior"))
+        assert np.hstack(tape(point)) == close(np.hstack(plain), 1e-12)
     assert plain[0] != density.value("posterior")(point)

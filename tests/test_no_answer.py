@@ -16,6 +16,13 @@ def cauchy(values):
     return model
 
 
+def test_separation_under_flat_priors_has_no_posterior():
+    with pm.Model() as model:
+        line = pm.Flat("a") + pm.Flat("b") * np.array([-2, -1, 1, 2])
+        pm.Bernoulli("y", logit_p=line, observed=[0, 0, 1, 1])
+    assert "improper_posterior" in codes(bvm.fit_posterior(model))
+
+
 def test_saddle_at_the_start():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a") * pm.Normal("b"), 1, observed=4)

@@ -1,4 +1,4 @@
-"""The sampler's machinery: diagnostics, the compiled path, short strides and forked workers."""
+"""The sampler's machinery: diagnostics, the native path, short strides and forked workers."""
 
 import os
 import warnings
@@ -15,8 +15,7 @@ from scipy import signal, stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle import cores
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.solve import drawing
+from bayes_vs_mle.solve import drawing, target
 from bayes_vs_mle.solve.mixing import median_error, mixing
 
 
@@ -43,8 +42,8 @@ def test_diagnostics_are_arvizs(seed, chains, draws, memory, tied):
     np.testing.assert_allclose(median_error(series), array_stats.mcse(series, method="median"))
 
 
-def test_a_compiled_density_gives_the_exact_posterior(monkeypatch):
-    monkeypatch.setattr(Density, "compiles", lambda *_: True)
+def test_a_taped_density_gives_the_exact_posterior(monkeypatch):
+    monkeypatch.setattr(target, "_LOADING_SECONDS", 0.0)
     with pm.Model() as model:
         pm.Binomial("k", 10, pm.Beta("b", 1, 1), observed=pm.Data("seen", 1))
         pm.Poisson("n", pm.Gamma("rate", 2, 1), observed=[0, 3])

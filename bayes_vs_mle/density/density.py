@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,12 @@ from bayes_vs_mle.density.quantities import Quantities, read_quantities
 from bayes_vs_mle.density.roles import Roles, read_roles
 from bayes_vs_mle.density.simulation import Simulation
 from bayes_vs_mle.density.symbolic import Symbolic
+from bayes_vs_mle.density.tape import Tape, record
 from bayes_vs_mle.errors import InputError
 
 type Vector = np.ndarray
+
+_BUSY_SECONDS = 0.15  # estimated
 
 
 class Blueprint:
@@ -89,6 +93,7 @@ class Density:
         self.blueprint, self.data, self._start_values = blueprint, data, start
         self.main: Quantities = blueprint.main
         self._bound: dict[Program, Function] = {}
+        self._tapes: dict[Program, Tape | None] = {}
         sides = self.bound(blueprint.symbolic.box)()
         self.lower, self.upper = (
             np.concatenate([np.ravel(side) for side in sides[first::2]]) for first in (0, 1)
@@ -222,11 +227,30 @@ class Density:
         function = self.bound(self.blueprint.objectives.value(objective))
         return lambda point: function(point)[0]
 
-    def value_and_gradient(self, objective: Objective, compiled: bool = False) -> Function | None:
+    def value_and_gradient(self, objective: Objective) -> Function | None:
         program = self.blueprint.objectives.smooth(objective)
-        if len(program.outputs) == 1:
-            return None
-        return program.bind_compiled(self.data, self.start) if compiled else self.bound(program)
+        return self.bound(program) if len(program.outputs) > 1 else None
+
+    def tape(self, program: Program) -> Tape | None:
+        """`program` as a tape, where that is possible and quicker than NumPy."""
+        if program not in self._tapes:
+            plain = Cost(program.overhead, self.cost.entries).seconds
+            self._tapes[program] = record(program, self.data, self.size, 0.7 * plain)
+        return self._tapes[program]
+
+    def taped_once_busy(self, program: Program) -> Function:
+        """As `bound`, but it moves to a tape when its own calls have cost enough to repay one."""
+        function = self.bound(program)
+        calls_left = ceil(_BUSY_SECONDS / Cost(program.overhead, 0).seconds)
+
+        def call(*inputs: Vector) -> Any:
+            nonlocal function, calls_left
+            calls_left -= 1
+            if calls_left == 0:
+                function = self.tape(program) or function
+            return function(*inputs)
+
+        return call
 
     def edges(self, objective: Objective) -> Edges | None:
         programs = self.blueprint.objectives.edges(objective)
@@ -258,11 +282,6 @@ class Density:
             costs[sizes] = Cost(program.overhead, entries)
         return costs[sizes]
 
-    def compiles(self, calls: float) -> bool:
-        """Whether this many gradients repay compiling, which saves the interpreter's overhead."""
-        cost = self.cost
-        return calls * (cost.seconds - cost.seconds_compiled + 1.5e-5) > 5 + 0.12 * cost.operations
-
     def has_kinks(self) -> bool:
         edges = self.edges("posterior")
         return edges is not None and edges.sides(self.start)[0].size > 0
@@ -283,10 +302,6 @@ class Cost:
     @property
     def seconds(self) -> float:
         return 5e-6 + 1.1e-6 * self.operations + 1.2e-9 * self.entries
-
-    @property
-    def seconds_compiled(self) -> float:
-        return 5e-6 + 1.2e-9 * self.entries
 
 
 def _fitted(name: str, value: Any, root: Var) -> np.ndarray:

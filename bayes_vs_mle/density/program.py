@@ -7,7 +7,6 @@ The graph is split in two. What depends on the data alone runs once, in `bind`; 
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -29,21 +28,10 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type import TensorType
 
 from bayes_vs_mle.density.expressions import expression, is_thin
-from bayes_vs_mle.density.graphs import Var, dependents, substitute
+from bayes_vs_mle.density.graphs import Var, dependents
 
 type Function = Callable[..., Any]
 type Data = Mapping[Var, Any]
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """A Numba function that takes a program's inputs and then `arrays`, which hold the data."""
-
-    function: Any
-    arrays: list[np.ndarray]
-
-    def __call__(self, *inputs: Any) -> Any:
-        return self.function(*inputs, *self.arrays)
 
 
 class Program:
@@ -70,34 +58,12 @@ class Program:
         with np.errstate(all="ignore"):
             return self._bind(*(data[root] for root in self.roots))
 
-    def bind_compiled(self, data: Data, *example: Any) -> Compiled:
-        """As `bind`, compiled by Numba: seconds to build, several times quicker to call."""
-        prepare, function = self._compiled
-        compiled = Compiled(function, [np.array(v, order="C") for v in prepare.bind(data)()])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            compiled(*example)  # Numba compiles at the first call.
-        return compiled
-
     @cached_property
-    def _compiled(self) -> tuple["Program", Function]:
+    def settled(self) -> "Program":
+        """Gives what the steps use that depends on the data alone."""
         used = [variable for node in self.steps for variable in node.inputs] + self.outputs
-        prepared = [
-            variable
-            for variable in dict.fromkeys(used)
-            if variable not in self._varying
-            and isinstance(variable.type, TensorType)
-            # Numba cannot cache a function that has a large array built in.
-            and (not isinstance(variable, Constant) or variable.data.size > 1000)
-        ]
-        fresh = {variable: variable.type() for variable in prepared}
-        outputs = substitute(self.outputs, fresh)
-        roots = [root for root in self.roots if root not in fresh]
-        fresh_roots = {root: root.type() for root in roots}
-        function = _numba_function(
-            [*self.inputs, *fresh.values(), *fresh_roots.values()], substitute(outputs, fresh_roots)
-        )
-        return Program([], prepared + roots), function.vm.jit_fn
+        fixed = [v for v in used if v not in self._varying and not isinstance(v, Constant)]
+        return Program([], list(dict.fromkeys(fixed)))
 
     @property
     def overhead(self) -> int:
@@ -230,7 +196,7 @@ class _Source:
             self._assign(node.outputs[0], source, varying)
             return
         arguments = ", ".join(map(self.full, node.inputs))
-        results = self._assign(node, f"{self.object(_performer(node))}({arguments})", varying)
+        results = self._assign(node, f"{self.object(performer(node))}({arguments})", varying)
         for position, output in enumerate(node.outputs):
             self._receive(output, f"{results}[{position}]")
 
@@ -263,7 +229,7 @@ def _thinned(value: Any) -> Any:
     return value if isinstance(value, np.generic) else np.asarray(value).flat[0]
 
 
-def _performer(node: Any) -> Function:
+def performer(node: Any) -> Function:
     """A function for an operation that has no NumPy expression."""
     op = node.op
     if isinstance(op, RandomVariable):
@@ -319,10 +285,7 @@ def _compiled_loop(node: Any) -> Function:
         old if isinstance(old, Constant) else new
         for old, new in zip(node.inputs, inputs, strict=True)
     ]
-    return _numba_function(inputs, node.op.make_node(*given).outputs)
-
-
-def _numba_function(inputs: list[Var], outputs: list[Var]) -> Any:
+    outputs = node.op.make_node(*given).outputs
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         function = compile_graph(inputs, outputs, mode="NUMBA", on_unused_input="ignore")

@@ -1,11 +1,13 @@
 """The likelihood-ratio cut-off where chi-square does not apply, found by simulation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import nan
 
 import numpy as np
 from scipy.special import gammaincinv
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.mode import Mode
@@ -47,43 +49,46 @@ def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> C
     """Simulate from the fitted model and refit."""
     landscape, truth = mode.landscape, mode.peak.point
     each = (landscape.surface.seconds + 1e-4) * 15 * landscape.surface.size * (1 + len(indices))
-    lattice = next((pair for pair in _LATTICES if pair[0] * each < _BUDGET_SECONDS), _LATTICES[-1])
-    levels = landscape.quantities(truth)
-    drops: dict[int, list[float]] = {index: [] for index in indices}
-    for data in _data_sets(landscape.density, landscape.expand(truth), lattice, rng):
-        other = Landscape(landscape.density.with_data(data), "mle")
-        if not is_possible(other.surface, truth):
-            continue
+    count, stride = next(
+        (pair for pair in _LATTICES if pair[0] * each < _BUDGET_SECONDS), _LATTICES[-1]
+    )
+    levels, whole_truth = landscape.quantities(truth), landscape.expand(truth)
+    scales = [mode.profile(index).scale for index in indices]
+
+    def drops_in(case: tuple[tuple[float, float], np.random.Generator]) -> list[float]:
+        data = _data_set(landscape.density, whole_truth, *case)
+        other = None if data is None else Landscape(landscape.density.with_data(data), "mle")
+        if other is None or not is_possible(other.surface, truth):
+            return [nan] * len(indices)
         peak = nearest_top(other.surface, truth, mode.peak.basis, 1e-5)
-        for index in indices:
-            scale = mode.profile(index).scale
-            profile = Profile(other, peak, index, scale, strict=False, also=truth)
-            drops[index].append(profile.at(levels[index]).drop)
+        return [
+            Profile(other, peak, index, scale, strict=False, also=truth).at(levels[index]).drop
+            for index, scale in zip(indices, scales, strict=True)
+        ]
+
+    strata = [((at + 0.5) / count, (at * stride % count + 0.5) / count) for at in range(count)]
+    cases = list(zip(strata, rng.spawn(count), strict=True))
+    table = np.transpose(list(shared_out(drops_in, cases, workers_for(count * each))))
+    drops = {index: row[np.isfinite(row)] for index, row in zip(indices, table, strict=True)}
     walls = max(int(mode.peak.contact.walls.sum()) if mode.peak.contact else 0, 1)
-    finite = {
-        index: np.array([d for d in found if np.isfinite(d)]) for index, found in drops.items()
-    }
-    return Calibration(finite, min(walls, landscape.surface.size))
+    return Calibration(drops, min(walls, landscape.surface.size))
 
 
-def _data_sets(
-    density: Density, truth: Vector, lattice: tuple[int, int], rng: np.random.Generator
-) -> Iterator[dict[str, np.ndarray]]:
+def _data_set(
+    density: Density, truth: Vector, strata: tuple[float, float], rng: np.random.Generator
+) -> dict[str, np.ndarray] | None:
+    """None where the model cannot be simulated."""
     if "likelihood" in density.blueprint.roles.sides.values():
-        return
-    count, stride = lattice
+        return None
     program = density.blueprint.simulation.quantiles
-    for turn in range(count):
-        strata = ((turn + 0.5) / count, (turn * stride % count + 0.5) / count)
-        try:
-            if program is None or len(density.observed) > 1:
-                yield density.simulate(truth, rng)
-            else:
-                ((name, old),) = density.observed.items()
-                chances = _stratified(old.size, strata, rng).reshape(old.shape)
-                yield {name: density.bound(program)(truth, chances)[0]}
-        except (NotImplementedError, *NUMERICAL_FAILURES):
-            return
+    try:
+        if program is None or len(density.observed) > 1:
+            return density.simulate(truth, rng)
+        ((name, old),) = density.observed.items()
+        chances = _stratified(old.size, strata, rng).reshape(old.shape)
+        return {name: density.bound(program)(truth, chances)[0]}
+    except (NotImplementedError, *NUMERICAL_FAILURES):
+        return None
 
 
 def _stratified(size: int, strata: tuple[float, float], rng: np.random.Generator) -> Vector:

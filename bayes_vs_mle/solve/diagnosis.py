@@ -22,7 +22,7 @@ class Goal:
     tune: int = 60
     accept: float = 0.88
     seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
-    calls_ahead: float = 0.0  # gradients in later runs, which a compiled density would also serve
+    calls_ahead: float = 0.0  # gradients in later runs, which also repay starting Numba
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Drawing:
 
     def __init__(self, goal: Goal, rng: np.random.Generator) -> None:
         self._goal, self._rng = goal, rng
-        self._seconds = 0.0
+        self._seconds, self._calls = 0.0, 0
         self._results: list[Drawn] = []
 
     def best_of(self, targets: Iterator[Target]) -> Drawn:
@@ -93,7 +93,6 @@ class Drawing:
 
     def _with_nuts(self, target: Target, strides: Sequence[Stride]) -> bool:
         goal, density = self._goal, target.space.density
-        cost, images = density.cost, len(target.frames)
         usual: float = 4 if target.size < 8 else 8 if target.size < 100 else 16
         usual *= (1 if target.shaped else 4) * (2 if density.has_kinks() else 1)
 
@@ -103,8 +102,7 @@ class Drawing:
             if stride.accept < 0.8 and target.is_near_normal():
                 tune = min(goal.tune, 30 * stride.depth)
             calls = min(usual, 2**stride.depth - 1) * len(starts) * (draws + tune)
-            compiled = density.compiles(calls * images + goal.calls_ahead)
-            each = images * ((cost.seconds_compiled if compiled else cost.seconds) + 1e-5)
+            each = target.prepare(calls + self._calls + goal.calls_ahead)
             # A first run that needs far more steps than expected is stopped, to change tactics.
             allowed = min(max(12 * calls * each, goal.seconds / 30), goal.seconds / 2)
             tuning = Tuning(
@@ -113,9 +111,10 @@ class Drawing:
                 stride,
                 most_calls=int(max(allowed / each, 3 * calls) / len(starts)),
                 low_rank=not target.shaped and target.size <= 500,
-                workers=workers_for(calls * (each + 1.5e-5)),
+                workers=workers_for(calls * each),
             )
-            chains = samplers.nuts(target.log_density(compiled), starts, tuning, self._rng)
+            chains = samplers.nuts(target.log_density(), starts, tuning, self._rng)
+            self._calls += chains.work
             if not stride.longest:
                 usual = float(chains.statistics["n_steps"].mean())
             self._seconds += chains.work * each
@@ -141,6 +140,7 @@ class Drawing:
 
     def _with_slices(self, target: Target) -> bool:
         def run(starts: Matrix, draws: int) -> Chains:
+            target.prepare(3 * starts.size * draws + self._goal.calls_ahead)
             chains = samplers.slices(target.value(), starts, draws, 50, self._rng)
             each = target.space.density.cost.seconds / 2 + 1e-5
             self._seconds += chains.work * len(target.frames) * each

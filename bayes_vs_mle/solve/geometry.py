@@ -63,8 +63,10 @@ class Space:
     def free(self, point: Vector) -> Vector:
         return self.warp.free(self.shear.slack(point))
 
-    def value(self) -> Callable[[Vector], float]:
-        height, shear = safe_value(self.density.value("posterior")), self.shear
+    def value(self, taped: bool = False) -> Callable[[Vector], float]:
+        density, shear = self.density, self.shear
+        tape = density.tape(density.blueprint.objectives.value("posterior")) if taped else None
+        height = safe_value((lambda x: tape(x)[0]) if tape else density.value("posterior"))
 
         def value(free: Vector) -> float:
             slack, _, volume, _ = self.warp.unfold(free)

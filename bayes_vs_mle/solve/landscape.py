@@ -68,13 +68,14 @@ class Landscape:
         density, latent = self.density, self.density.blueprint.latent
         if (latent & density.blueprint.integer).any():
             raise IntractableError("some of them are integers")
-        joint = density.value_and_gradient(self.objective)
-        product = density.blueprint.objectives.curvature(self.objective)
-        if joint is None or product is None:
+        objectives = density.blueprint.objectives
+        joint, product = objectives.smooth(self.objective), objectives.curvature(self.objective)
+        if len(joint.outputs) == 1 or product is None:
             raise IntractableError("PyTensor has no second derivative for this model")
-        if density.blueprint.objectives.has_latent_kinks(self.objective):
+        if objectives.has_latent_kinks(self.objective):
             raise IntractableError("the density has kinks, where the Laplace approximation fails")
-        return Laplace(joint, density.bound(product), density.start, latent)
+        quick = density.taped_once_busy
+        return Laplace(quick(joint), quick(product), density.start, latent)
 
     def fill(self, point: Vector) -> Vector:
         """All coordinates, with those that are not kept at their start."""

@@ -1,8 +1,8 @@
-"""A compiled density with its frame and warp as one C function, so nutpie never calls Python."""
+"""A tape with its frame and warp behind one C function, so that nutpie never calls Python."""
 
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from itertools import islice
+import inspect
+import zlib
+from functools import cache
 from math import isfinite
 from typing import Any
 
@@ -13,7 +13,8 @@ from numba.extending import register_jitable
 from nutpie.compile_pymc import CompiledPyMCModel
 from scipy import sparse
 
-from bayes_vs_mle.density.program import Compiled
+from bayes_vs_mle.density import machine
+from bayes_vs_mle.density.tape import Tape
 from bayes_vs_mle.solve.geometry import Frame
 from bayes_vs_mle.solve.surface import Vector
 from bayes_vs_mle.solve.warp import Warp, unfold_one
@@ -21,47 +22,37 @@ from bayes_vs_mle.solve.warp import Warp, unfold_one
 register_jitable(unfold_one)
 
 _NUMBERS = types.CPointer(types.double)
-_SLOTS = types.CPointer(types.voidptr)
-_OWN_ARRAYS = 7
+_ARRAYS = types.CPointer(types.voidptr)
 _REJECTED = 1
 
-type Layout = tuple[tuple[str, int], ...]
 
-
-@dataclass(frozen=True)
 class Native:
     """A log density in a frame's standard coordinates."""
 
-    arrays: list[np.ndarray]
-    entry: Any
-
-    @classmethod
-    def of(cls, density: Compiled, warp: Warp, frame: Frame) -> "Native":
-        basis = sparse.coo_array(frame.basis)
-        arrays = [
-            np.zeros(1, np.int64),  # Each chain brings its own budget and start.
-            np.zeros(len(frame.centre)),
+    def __init__(self, tape: Tape, warp: Warp, frame: Frame) -> None:
+        basis, self._tape = sparse.coo_array(frame.basis), tape
+        self._lengths = [basis.nnz, len(warp.rows), len(tape.steps), len(tape.cells)]
+        self._fixed = [
             np.array(frame.centre),
             np.array(basis.coords, np.uint32),
-            basis.data,
-            np.array(warp.rows, float).reshape(-1, 5),
-            np.zeros((3, len(frame.centre))),
-            *density.arrays,
+            np.array(basis.data),
+            np.array(warp.rows, float),
+            tape.steps,
+            np.hstack(tape.outputs).astype(np.uint32),
         ]
-        return cls(arrays, _entry(density.function, tuple((a.dtype.name, a.ndim) for a in arrays)))
+        self._log_density, self._record = _entries()
 
     def chain(self, start: Vector, most_calls: int) -> CompiledPyMCModel:
         """nutpie's model for one chain."""
-        arrays = [np.array([most_calls], np.int64), np.array(start), *self.arrays[2:]]
-        lengths = np.array([n for array in arrays for n in array.shape], np.int64)
-        size, held = len(start), [*arrays, lengths]
+        size, counts = len(start), np.array([most_calls, *self._lengths], np.int64)
+        arrays = [counts, np.array([start] * 3), self._tape.cells.copy(), *self._fixed]
         return CompiledPyMCModel(
-            compiled_logp_func=self.entry,
-            compiled_expand_func=_recorder(),
+            compiled_logp_func=self._log_density,
+            compiled_expand_func=self._record,
             initial_point_func=lambda _: start.copy(),
-            shared_data={str(at): array for at, array in enumerate(held)},  # keeps them alive
+            shared_data={str(at): array for at, array in enumerate(arrays)},  # keeps them alive
             shared_var_keys={},
-            user_data=np.array([array.ctypes.data for array in held], np.uintp),
+            user_data=np.array([array.ctypes.data for array in arrays], np.uintp),
             n_expanded=size,
             shape_info=(["point"], [slice(0, size)], [(size,)]),
             logp_func=None,
@@ -73,52 +64,43 @@ class Native:
         )
 
 
-def _readers(function: Any, layout: Layout) -> tuple[Any, Any]:
-    """Given a table of addresses, one function finds our own arrays and one calls the model."""
-    total = sum(ndim for _, ndim in layout)
-    lengths = iter(f"lengths[{at}], " for at in range(total))
-    arrays = [
-        f"carray(slots[{at}], ({''.join(islice(lengths, ndim))}), np.{dtype})"
-        for at, (dtype, ndim) in enumerate(layout)
-    ]
-    body = f"\n    lengths = carray(slots[{len(layout)}], {total}, np.int64)\n    return "
-    names: dict[str, Any] = {"carray": carray, "np": np, "function": function}
-    exec(f"def own(slots):{body}{', '.join(arrays[:_OWN_ARRAYS])}", names)
-    exec(f"def model(x, slots):{body}function(x, {', '.join(arrays[_OWN_ARRAYS:])})", names)
-    return numba.njit(names["own"], inline="always"), numba.njit(names["model"], inline="always")
-
-
-@lru_cache(maxsize=8)
-def _entry(function: Any, layout: Layout) -> Any:
+@cache
+def _entries() -> tuple[Any, Any]:
     """Plain loops, because Numba takes seconds to compile array expressions."""
-    own, model = _readers(function, layout)
+    # Numba's cache watches this file and a function's closure, but not what it calls elsewhere.
+    borrowed = zlib.crc32((inspect.getsource(machine) + inspect.getsource(unfold_one)).encode())
 
-    @numba.cfunc(types.int64(types.int64, _NUMBERS, _NUMBERS, _NUMBERS, _SLOTS))
-    def log_density(size: int, standard: Any, slope: Any, height: Any, slots: Any) -> int:
-        calls_left, start, centre, places, entries, rows, scratch = own(slots)
-        calls_left[0] -= 1
-        if calls_left[0] < 0:
+    @numba.cfunc(types.int64(types.int64, _NUMBERS, _NUMBERS, _NUMBERS, _ARRAYS), cache=True)
+    def log_density(size: int, standard: Any, slope: Any, height: Any, arrays: Any) -> int:
+        _ = borrowed
+        counts, own = carray(arrays[0], 5, np.int64), carray(arrays[1], (3, size), np.float64)
+        start, stretch, pull = own[0], own[1], own[2]
+        cells, centre = (
+            carray(arrays[2], counts[4], np.float64),
+            carray(arrays[3], size, np.float64),
+        )
+        places = carray(arrays[4], (2, counts[1]), np.uint32)
+        entries = carray(arrays[5], counts[1], np.float64)
+        outputs = carray(arrays[8], 1 + size, np.uint32)
+        counts[0] -= 1
+        if counts[0] < 0:
             return _REJECTED
-        point, stretch, pull = scratch[0], scratch[1], scratch[2]
         is_start, volume = True, 0.0
         for at in range(size):
-            point[at], stretch[at], pull[at], slope[at] = centre[at], 1.0, 0.0, 1e-100
+            cells[at], stretch[at], pull[at], slope[at] = centre[at], 1.0, 0.0, 1e-100
             is_start &= standard[at] == start[at]
         for at in range(len(entries)):
-            point[places[0, at]] += entries[at] * standard[places[1, at]]
-        for row in rows:
+            cells[places[0, at]] += entries[at] * standard[places[1, at]]
+        for row in carray(arrays[6], (counts[2], 5), np.float64):
             at = int(row[0])
-            point[at], stretch[at], pull[at], more = unfold_one(
-                point[at], row[1], row[2], row[3], row[4] > 0
+            cells[at], stretch[at], pull[at], more = unfold_one(
+                cells[at], row[1], row[2], row[3], row[4] > 0
             )
             volume += more
-        try:
-            level, gradient = model(point, slots)
-        except Exception:
-            return _REJECTED
-        total = height[0] = level[()] + volume
+        machine.run(carray(arrays[7], (counts[3], 5), np.uint32), cells)
+        total = height[0] = cells[outputs[0]] + volume
         for at in range(size):
-            pull[at] += gradient[at] * stretch[at]
+            pull[at] += cells[outputs[1 + at]] * stretch[at]
             total += pull[at]
         for at in range(len(entries)):
             slope[places[1, at]] += entries[at] * pull[places[0, at]]
@@ -126,15 +108,10 @@ def _entry(function: Any, layout: Layout) -> Any:
             slope[at] = -1.0 if start[at] > 0 else 1.0
         return 0 if isfinite(total) else _REJECTED
 
-    return log_density
-
-
-@cache
-def _recorder() -> Any:
-    @numba.cfunc(types.int64(types.int64, types.int64, _NUMBERS, _NUMBERS, _SLOTS))
-    def record(size: int, _: int, point: Any, kept: Any, slots: Any) -> int:
+    @numba.cfunc(types.int64(types.int64, types.int64, _NUMBERS, _NUMBERS, _ARRAYS), cache=True)
+    def record(size: int, _: int, point: Any, kept: Any, arrays: Any) -> int:
         for at in range(size):
             kept[at] = point[at]
         return 0
 
-    return record
+    return log_density, record

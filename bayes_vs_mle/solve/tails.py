@@ -72,7 +72,7 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
     unit = min(unit, 1.0) if logarithmic else unit
     origin = float(np.clip(peak.point[index], -60, 60)) if logarithmic else peak.point[index]
     previous, point = peak.point, peak.point
-    top, slope, last = -inf, inf, (0.0, -inf)
+    top, slopes, last = -inf, [], (0.0, -inf)
     distance = unit
     while distance <= (50 if logarithmic else 1e9 * unit):
         level = origin + side * distance
@@ -84,12 +84,14 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
         basis, volume = _width(surface, found)
         reach = distance if logarithmic else log(distance)
         mass = found.height + volume + (0 if logarithmic else reach)
-        slope, last, top = (last[1] - mass) / (reach - last[0] or 1), (reach, mass), max(top, mass)
+        slopes.append((last[1] - mass) / (reach - last[0] or 1))
+        last, top = (reach, mass), max(top, mass)
         if mass < top - _DEPTH:
-            return slope if slope > 0.1 else inf
+            return slopes[-1] if slopes[-1] > 0.1 else inf
         previous, point = point, found.point
         distance = min(2 * distance, distance + 6) if logarithmic else 4 * distance
-    return slope
+    # On a plateau the measured width is noise, which may make any one step look like a fall.
+    return float(np.median(slopes[-3:]))
 
 
 def _width(surface: Surface, peak: Peak) -> tuple[Matrix, float]:

@@ -5,13 +5,15 @@ from math import isfinite
 
 import numpy as np
 
-from bayes_vs_mle.density.program import Compiled
+from bayes_vs_mle.density.tape import Tape
 from bayes_vs_mle.solve.geometry import Frame, LogDensity, Space, guarded, refitted
 from bayes_vs_mle.solve.native import Native
 from bayes_vs_mle.solve.overlay import Overlay
 from bayes_vs_mle.solve.surface import Matrix, Vector, slope_from_values
 
-_MOST_LOOPED = 40_000  # entries in a frame, past which BLAS beats compiled loops
+_CALLBACK_SECONDS = 2e-5  # from the sampler into Python, through the frame and the warp
+_LOADING_SECONDS = 0.8  # what a tape must save to repay starting Numba
+_MOST_LOOPED = 20_000  # entries in a frame, past which BLAS beats compiled loops
 
 
 class Target:
@@ -25,6 +27,7 @@ class Target:
         self.outer = Frame(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
         self._value = space.value()
         self._normal_drop = (np.sqrt(self.size) + 2) ** 2 / 2
+        self._tape: Tape | None = None
         self._probed: Vector | None = None
 
     def _inner_value(self) -> Callable[[Vector], float]:
@@ -34,15 +37,34 @@ class Target:
         inner, frame = self._inner_value(), self.outer
         return lambda standard: inner(frame.centre + frame.basis.dot(standard))
 
-    def log_density(self, compiled: bool) -> LogDensity | Native:
+    def prepare(self, calls: float) -> float:
+        """Get ready for this many gradients, and estimate the seconds that each will take."""
+        density, images = self.space.density, len(self.frames)
+        plain = images * (density.cost.seconds + _CALLBACK_SECONDS)
+        if self._tape is None and calls * plain > _LOADING_SECONDS:
+            program = density.blueprint.objectives.smooth("posterior")
+            tape = density.tape(program) if len(program.outputs) > 1 else None
+            if tape and calls * (plain - images * tape.seconds) > _LOADING_SECONDS:
+                self._tape = tape
+                if self._overlay or not self.space.smooth:  # These need many values as well.
+                    self._value = self.space.value(taped=True)
+        if self._tape is None:
+            return plain
+        return images * (self._tape.seconds + _CALLBACK_SECONDS / (5 if self._is_native else 1))
+
+    @property
+    def _is_native(self) -> bool:
+        plain = self._overlay is None and self.space.shear.matrix is None
+        return plain and self.outer.basis.size < _MOST_LOOPED
+
+    def log_density(self) -> LogDensity | Native:
         space = self.space
-        function = space.density.value_and_gradient("posterior", compiled)
+        if self._tape is not None and self._is_native:
+            return Native(self._tape, space.warp, self.outer)
+        function = self._tape or space.density.value_and_gradient("posterior")
         if function is None:
             slope, axes = slope_from_values(self.value()), np.eye(self.size)
             return lambda standard: slope(standard, axes)
-        plain = self._overlay is None and space.shear.matrix is None
-        if isinstance(function, Compiled) and plain and self.outer.basis.size < _MOST_LOOPED:
-            return Native.of(function, space.warp, self.outer)
         free = space.log_density(function)
         return guarded(self._overlay.log_density(free) if self._overlay else free, self.outer)
 

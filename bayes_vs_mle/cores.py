@@ -6,11 +6,12 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from typing import Any
 
+import cloudpickle
 import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -26,8 +27,19 @@ def is_worker() -> bool:
 
 
 def can_fork() -> bool:
-    """macOS's libraries and JAX do not survive a fork."""
-    return sys.platform == "linux" and not is_worker() and "jax" not in sys.modules
+    """macOS's libraries and JAX do not survive a fork, nor do locks that other threads hold."""
+    is_main = threading.current_thread() is threading.main_thread() and not is_worker()
+    return sys.platform == "linux" and is_main and "jax" not in sys.modules
+
+
+def is_repeatable(draw: Callable[[np.random.Generator], Iterable[Any]]) -> bool:
+    """Whether `draw` takes all its randomness from its argument. If it keeps a generator of its
+    own, it must stay in one process: each copy would make the same draws."""
+
+    def outcome(seed: int) -> list[bytes]:
+        return [np.asarray(array).tobytes() for array in draw(np.random.default_rng(seed))]
+
+    return all(outcome(seed) == outcome(seed) for seed in range(8))
 
 
 def workers_for(seconds: float) -> int:
@@ -47,7 +59,6 @@ def shared_out[Item, Result](
         if workers < 2:
             yield from map(job, items)
             return
-        others = set(multiprocessing.active_children())
         context = multiprocessing.get_context("fork")
         with ProcessPoolExecutor(workers, context, _adopt, (lambda at: job(items[at]),)) as pool:
             try:
@@ -55,11 +66,18 @@ def shared_out[Item, Result](
                     # Python warns of any other thread, such as a progress bar's or a notebook's.
                     warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
                     chunk = 1 + len(items) // (100 * workers)
-                    results = pool.map(_run, range(len(items)), chunksize=chunk)
-                yield from results
+                    replies = pool.map(_run, range(len(items)), chunksize=chunk)
+                seen: dict[Any, Any] = {}
+                for item, reply in zip(items, replies, strict=True):
+                    if reply is None:  # Failing again here raises the error whole.
+                        yield job(item)
+                        continue
+                    for text, kind, file, line in cloudpickle.loads(reply[1]):
+                        warnings.warn_explicit(text, kind, file, line, registry=seen)
+                    yield reply[0]
             except BaseException:
-                for child in set(multiprocessing.active_children()) - others:
-                    child.kill()
+                for process in pool._processes.values():  # Python 3.14 calls this `kill_workers`.
+                    process.kill()
                 raise
 
 
@@ -72,7 +90,6 @@ def _adopt(job: Callable[[int], Any]) -> None:
     global _inherited
     _inherited = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
-    np.random.seed()  # noqa: NPY002  A user's simulator may draw from it.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
@@ -83,5 +100,12 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _run(at: int) -> Any:
-    return _inherited(at)
+def _run(at: int) -> tuple[Any, bytes] | None:
+    """A job's result and warnings; None if it raised, as a user's exception may not pickle."""
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            result = _inherited(at)
+        except Exception:
+            return None
+    warned = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
+    return result, cloudpickle.dumps(warned)

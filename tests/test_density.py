@@ -43,6 +43,9 @@ LIKELIHOODS = {
     "indexed": lambda a, b: pm.Normal(
         "y", pt.cumsum(pt.stack([a, b, a * b]))[[0, 2, 2, 1]], b, observed=[0, 1, 2, 3]
     ),
+    "counted": lambda a, b: pm.Normal(
+        "y", pt.cumsum(pt.stack([a, b, b]) > 0) + a, 1, observed=[0, 1, 2]
+    ),
     "censored": lambda a, b: pm.Censored("y", pm.Normal.dist(a, b), 0, 2, observed=[0, 1.5, 2]),
 }
 

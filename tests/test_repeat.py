@@ -1,7 +1,10 @@
 """Repeated experiments."""
 
+import json
+import shutil
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,6 +154,25 @@ def test_an_interrupted_study_goes_on(alone, monkeypatch):
     assert sum(map(len, batches[4:])) == 48 - stop.value.finished < 48
     with pytest.raises(bvm.InputError, match="another"):
         bvm.repeat(normal_mean(), checkpoint=path, **(SMALL | {"seed": 6}))
+
+
+def test_a_checkpoint_of_format_1_goes_on(tmp_path):
+    path = Path(shutil.copy(Path(__file__).parent / "fixtures" / "checkpoint-1.jsonl", tmp_path))
+    kept = [json.loads(line) for line in path.read_text().splitlines()[1:] if line]
+    study = bvm.repeat(normal_mean(), checkpoint=path, **(SMALL | {"repeats": 5}))
+    medians = study.replicates.estimates["posterior"][:, 0, 0]
+    assert medians[:3].tolist() == [outcome["estimates"]["posterior"][0][0] for outcome in kept]
+    assert np.isfinite(medians[3:]).all()
+
+
+def test_a_simulator_with_its_own_generator_repeats_no_data():
+    own = np.random.default_rng(0)
+    study = bvm.repeat(
+        normal_mean(),
+        simulator=lambda truth, rng: {"y": own.normal(truth["mu"], 1, 4)},
+        **(SMALL | {"methods": ["mle"], "workers": 2}),
+    )
+    assert len(set(study.replicates.estimates["mle"][:, 0, 0])) == 48
 
 
 def test_another_file_is_never_used_as_a_checkpoint(tmp_path):

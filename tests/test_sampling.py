@@ -63,8 +63,19 @@ def test_a_nearly_normal_posterior_takes_one_gradient_a_draw():
         assert_distribution(fit, f"rate[{at}]", stats.gamma(count + 1, scale=0.5))
 
 
+@pytest.mark.parametrize("others", [0, 7])
+def test_a_narrow_peak_on_a_broad_base_keeps_its_base(others):
+    with pm.Model() as model:
+        pm.NormalMixture("y", [0.9, 0.1], mu=pm.Flat("x"), sigma=[1, 8], observed=0.0)
+        if others:
+            pm.Normal("z", pm.Flat("others", shape=others), 1, observed=np.zeros(others))
+    beyond = 0.2 * stats.norm.sf(5 / 8)
+    assert_mean(bvm.fit_posterior(model), "x", beyond, lambda draws: abs(draws) > 5)
+
+
 def test_a_stride_that_is_too_hasty_is_given_up(monkeypatch):
     monkeypatch.setattr(drawing.Target, "is_near_normal", lambda _: True)
+    monkeypatch.setattr(drawing.Target, "has_light_tails", lambda _: True)
     monkeypatch.setattr(drawing.Target, "departure", lambda _: 0.0)
     with pm.Model() as model:
         pm.Poisson("n", pm.Gamma("rate", 0.5, 1, shape=12), observed=np.zeros(12))
@@ -98,14 +109,31 @@ def test_forked_chains_are_those_of_one_process(monkeypatch):
 
 @pytest.mark.skipif(not cores.can_fork(), reason="needs fork")
 def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
+    class LocalError(Exception):
+        pass
+
     def job(item):
         if item == "bad":
-            raise bvm.InputError("a bad item")
+            raise LocalError("a bad item")
+        if item == "odd":
+            warnings.warn("an odd item", stacklevel=1)
         return item, os.getpid()
 
     items, processes = zip(*cores.shared_out(job, range(9), 2), strict=True)
     assert items == tuple(range(9))
     assert os.getpid() not in processes
-    with pytest.raises(bvm.InputError, match="a bad item"):
+    with pytest.warns(UserWarning, match="an odd item"):
+        list(cores.shared_out(job, [1, "odd"], 2))
+    with pytest.raises(LocalError, match="a bad item"):
         list(cores.shared_out(job, [1, "bad", 2], 2))
     assert not cores.multiprocessing.active_children()
+
+
+def test_rejection_repeats_no_noise_of_a_simulator_with_its_own_generator():
+    own, seen = np.random.default_rng(1), set()
+    with pm.Model() as model:
+        pm.Simulator(
+            "y", lambda rng, mu, size: own.normal(0, 1, size), pm.Normal("mu"), observed=[0.0]
+        )
+    bvm.rejection_abc(model, [1.0], summary=lambda y: seen.add(y[0]) or y[0], simulations=10_000)
+    assert len(seen) == 10_001

@@ -1,7 +1,8 @@
 """One repeated experiment: how each replicate's data are made, and how they are solved."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
@@ -48,7 +49,7 @@ def simulator_for(
     """A function from coordinates to new data: the user's, or the model's own."""
     if given is not None:
         return lambda point, rng: {
-            name: np.asarray(value) for name, value in given(density.variables(point), rng).items()
+            name: np.array(value) for name, value in given(density.variables(point), rng).items()
         }
     for potential, side in density.blueprint.roles.sides.items():
         if side != "prior":
@@ -56,16 +57,21 @@ def simulator_for(
             raise InputError(_CANNOT_SIMULATE.format(reason))
 
     def simulate(point: Vector, rng: np.random.Generator) -> Arrays:
-        try:
+        with simulating():
             return density.simulate(point, rng)
-        except NotImplementedError as error:
-            raise InputError(
-                _CANNOT_SIMULATE.format("a distribution has no random method")
-            ) from error
-        except NUMERICAL_FAILURES as error:
-            raise InputError(f"no data can be simulated at this truth: {error}") from error
 
     return simulate
+
+
+@contextmanager
+def simulating() -> Iterator[None]:
+    """Names the cause when the model cannot be drawn from."""
+    try:
+        yield
+    except NotImplementedError as error:
+        raise InputError(_CANNOT_SIMULATE.format("a distribution has no random method")) from error
+    except NUMERICAL_FAILURES as error:
+        raise InputError(f"no data can be simulated at this truth: {error}") from error
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_vs_mle.analysis.experiment import simulator_for
-from bayes_vs_mle.cores import shared_out, workers_for
+from bayes_vs_mle.analysis.experiment import simulating, simulator_for
+from bayes_vs_mle.cores import is_repeatable, shared_out, workers_for
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.solve.solver import Options, Target, read_target
 
@@ -34,8 +34,9 @@ def rejection_abc(
         raise InputError(f"tolerances must be a list of distances; got {tolerances!r}")
     check_count("simulations", simulations, 1)
     rng, names = np.random.default_rng(seed), [rv.name for rv in density.blueprint.model.free_RVs]
-    simulator_for(density, None)(density.prior_draw(rng), rng)  # It names what cannot be drawn.
-    draw, widest = density.bound(density.blueprint.simulation.joint), max(tolerances)
+    simulator_for(density, None)  # It refuses a likelihood that is a Potential.
+    joint, widest = density.bound(density.blueprint.simulation.joint), max(tolerances)
+    draw = simulating()(joint)
     observed = [np.array(summary(values), float) for values in density.observed.values()]
 
     def kept_from(block: tuple[int, np.random.Generator]) -> list[tuple[float, ...]]:
@@ -52,7 +53,8 @@ def rejection_abc(
 
     counts = [min(_BLOCK, simulations - done) for done in range(0, simulations, _BLOCK)]
     blocks = list(zip(counts, rng.spawn(len(counts)), strict=True))
-    found = shared_out(kept_from, blocks, workers_for(5e-5 * simulations))
+    workers = workers_for(5e-5 * simulations) if is_repeatable(draw) else 1
+    found = shared_out(kept_from, blocks, workers)
     table = np.reshape([row for rows in found for row in rows], (-1, 1 + density.main.size))
     labels = density.main.labels
     return {t: pd.DataFrame(table[table[:, 0] <= t, 1:], columns=labels) for t in tolerances}

@@ -14,6 +14,7 @@ from bayes_vs_mle.analysis.checkpoint import Checkpoint
 from bayes_vs_mle.analysis.experiment import Bench, Outcome, digest
 from bayes_vs_mle.analysis.information import information_bound
 from bayes_vs_mle.analysis.workers import Batch, on_cluster, on_local_cores
+from bayes_vs_mle.cores import is_repeatable
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.results.replicates import Replicates
 
@@ -50,11 +51,9 @@ def run_study(
         for number in range(repeats):
             sharing[digest(bench.replicate(number)[1])].append(number)
         fingerprint = _fingerprint(bench)
-        again = range(min(repeats, 20))
-        if any(
-            number not in sharing.get(digest(bench.replicate(number)[1]), ()) for number in again
-        ):
-            # The simulator keeps a generator of its own, and each copy would repeat its draws.
+        simulates = bench.experiment.design in ("fixed", "prior")
+        point = bench.replicate(0)[0]
+        if simulates and not is_repeatable(lambda rng: bench.simulate(point, rng).values()):
             resources = replace(resources, workers=1)
     checkpoint = resources.checkpoint and Checkpoint(Path(resources.checkpoint), fingerprint)
     done = (

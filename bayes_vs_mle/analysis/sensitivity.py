@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from arviz_stats.base import array_stats
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.density.objectives import Term
 from bayes_vs_mle.results.details import Sensitivity
 from bayes_vs_mle.results.digits import listed
@@ -33,18 +34,18 @@ def power_scaling(drawn: Drawn, term: Term) -> dict[str, float]:
     # Powers this near 1 give nearly equal weights, which need no smoothing.
     lower, upper = (np.exp((power - 1) * (logs - np.median(logs))) for power in _POWERS)
     series = np.moveaxis(drawn.values[:, ::step, indices], -1, 0)
+    tame = _are_tame(series)
+
+    def score(at: int) -> float:
+        values = series[at]
+        if not tame[at]:
+            values = np.argsort(np.argsort(values, None)).reshape(values.shape).astype(float)
+        weights = (lower / lower.sum(), upper / upper.sum())
+        return float(array_stats.power_scale_sense(values, *weights, *_POWERS))
+
     with np.errstate(all="ignore"):
-        ranks = np.argsort(np.argsort(series.reshape(len(series), -1))).reshape(series.shape)
-        scores = [
-            array_stats.power_scale_sense(
-                values if tame else rank.astype(float),
-                lower / lower.sum(),
-                upper / upper.sum(),
-                *_POWERS,
-            )
-            for values, rank, tame in zip(series, ranks, _are_tame(series), strict=True)
-        ]
-    return dict(zip(labels, map(float, scores), strict=True))
+        scores = shared_out(score, range(len(labels)), workers_for(2e-3 * len(labels)))
+        return dict(zip(labels, scores, strict=True))
 
 
 def _are_tame(series: np.ndarray) -> np.ndarray:

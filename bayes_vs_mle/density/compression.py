@@ -13,13 +13,12 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 import scipy.linalg
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-from bayes_vs_mle.density.graphs import Var, core_op, dependents, scalar_op, unwrapped
+from bayes_vs_mle.density.graphs import DataSummary, Var, core_op, dependents, scalar_op, unwrapped
 from bayes_vs_mle.density.program import Program
 
 FEWEST_ROWS = 300
@@ -30,7 +29,7 @@ _SELECTS = (
 )  # fmt: skip
 
 
-class _Triangle(Op):
+class _Triangle(DataSummary):
     """R of [design, data], each row divided by its known noise factor."""
 
     def __init__(self, linear_part: Program, shapes: list[tuple[int, ...]]) -> None:
@@ -39,7 +38,7 @@ class _Triangle(Op):
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, list(inputs), [pt.matrix(dtype="float64")])
 
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+    def summarise(self, *inputs: Any) -> list[np.ndarray]:
         target, factor, *roots = inputs
         column = self._linear_part.bind(dict(zip(self._linear_part.roots, roots, strict=True)))
         ends = np.cumsum([int(np.prod(dimensions)) for dimensions in self._shapes])
@@ -49,7 +48,7 @@ class _Triangle(Op):
             (values,) = column(*(part.reshape(dimensions) for part, dimensions in parts))
             design[:, position] = np.broadcast_to(values / factor, target.shape).ravel()
         design[:, -1] = (target / factor).ravel()
-        outputs[0][0] = scipy.linalg.qr(design, mode="raw", overwrite_a=True, check_finite=False)[1]
+        return [scipy.linalg.qr(design, mode="raw", overwrite_a=True, check_finite=False)[1]]
 
 
 def compressed_normal(

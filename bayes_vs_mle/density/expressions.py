@@ -250,7 +250,8 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
             return call(_along_axis, names.object(reducer), first, str(op.axis[0]), dtype)
         return call(reducer, first, repr(op.axis), dtype)
     if isinstance(op, CumOp) and op.axis is not None:
-        return f"{first}.{'cumsum' if op.mode == 'add' else 'cumprod'}({op.axis}, {dtype})"
+        kind = "None" if output.type.dtype == "bool" else dtype  # PyTensor counts the true ones.
+        return f"{first}.{'cumsum' if op.mode == 'add' else 'cumprod'}({op.axis}, {kind})"
     if isinstance(op, Cholesky) and op.lower:
         return call(_cholesky, first)
     if isinstance(op, SolveTriangular) and not op.unit_diagonal:

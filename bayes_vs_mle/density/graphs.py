@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.gradient import NullTypeGradError, grad
 from pytensor.graph.basic import Constant
+from pytensor.graph.op import Op
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -25,6 +26,24 @@ from bayes_vs_mle.density.rewrites import (
 type Var = Any
 
 _INLINE = ("inline_ofg_expansion", "lower_xtensor", "local_useless_unbatched_blockwise")
+
+
+class DataSummary(Op):
+    """A dear function of the data alone. Every program of a model binds it, so it remembers."""
+
+    _inputs: Sequence[Any] = ()
+
+    def summarise(self, *inputs: Any) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        pairs = zip(inputs, self._inputs, strict=True)
+        if not self._inputs or not all(
+            new is old or np.array_equal(new, old) for new, old in pairs
+        ):
+            self._results, self._inputs = self.summarise(*inputs), inputs
+        for cell, result in zip(outputs, self._results, strict=True):
+            cell[0] = result
 
 
 def scalar_op(variable: Var) -> Any:

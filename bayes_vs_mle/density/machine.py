@@ -14,7 +14,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy.special import cython_special
 
-# Named as PyTensor's scalar operations are, but for the first two.
+# Named as PyTensor's scalar operations are, but for the first two. Those after Sqrt are dear.
 Code = IntEnum(
     "Code",
     "Copy AddProduct Add Sub Mul TrueDiv Neg Sqr Reciprocal Abs Sign Floor Trunc Maximum Minimum "

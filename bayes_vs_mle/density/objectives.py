@@ -64,6 +64,7 @@ class Objectives:
         self.weights: dict[str, Var] = {}
         self.data_checks: dict[str, Var] = {}
         self._pieces = list(symbolic.pieces.values())
+        self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.roles.latent]
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._walls: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
@@ -77,7 +78,9 @@ class Objectives:
         self.smooth = cache(self._smooth)
         self.value = cache(self._value)
         self.edges = cache(self._edges)
-        self._curvature_of = cache(self._curvature)
+        self._edges_of = cache(self._edge_programs)
+        self.curvature = cache(self._curvature)
+        self._curvature_of = cache(self._curvature_program)
         self.term_value = cache(self._term_value)
         self.pointwise = cache(self._pointwise)
         self.jumps = cache(self._jumps)
@@ -186,16 +189,26 @@ class Objectives:
 
     def has_latent_kinks(self, objective: Objective) -> bool:
         """Whether a kink moves with a latent variable."""
-        latent = [self.symbolic.pieces[rv] for rv in self.symbolic.roles.latent]
         arguments = [k.argument for k in split_kinks(self._raw(objective), self._can_cross)[1]]
-        return not dependents(arguments, latent).isdisjoint(arguments)
+        return not dependents(arguments, self._latent).isdisjoint(arguments)
 
     def _jumps(self, objective: Objective) -> bool:
         return has_jumps(split_kinks(self._raw(objective), self._can_cross)[0], self._can_cross)
 
+    def _parts_moved(self, objective: Objective, pieces: list[Var]) -> tuple[Var, ...]:
+        """Objectives that differ only in other parts share their derivatives in these pieces."""
+        parts = [part for term in TERMS[objective] for part in self._parts[term]]
+        moved = dependents(parts, pieces)
+        return tuple(part for part in parts if part in moved)
+
     def _edges(self, objective: Objective) -> EdgePrograms | None:
-        logp, kinks = split_kinks(self._raw(objective), self._can_cross)
         tagged = [(t, wall) for t in self._support_terms(objective) for wall in self._walls[t]]
+        return self._edges_of(self._parts_moved(objective, self._pieces), tuple(tagged))
+
+    def _edge_programs(
+        self, parts: tuple[Var, ...], tagged: tuple[tuple[Term, Var], ...]
+    ) -> EdgePrograms | None:
+        logp, kinks = split_kinks(total(parts), self._can_cross)
         if not kinks and not tagged:
             return None
         walls = flattened(pt.minimum(wall, 1e300) for _, wall in tagged)
@@ -226,16 +239,12 @@ class Objectives:
             program([flags], rewrite=False),
         )
 
-    def curvature(self, objective: Objective) -> Program | None:
+    def _curvature(self, objective: Objective) -> Program | None:
         """Gives the Hessian times the second argument, a direction among the latent variables."""
-        latent = [self.symbolic.pieces[rv] for rv in self.symbolic.roles.latent]
-        parts = [part for term in TERMS[objective] for part in self._parts[term]]
-        moved = dependents(parts, latent)
-        return self._curvature_of(tuple(part for part in parts if part in moved))
+        return self._curvature_of(self._parts_moved(objective, self._latent))
 
-    def _curvature(self, parts: tuple[Var, ...]) -> Program | None:
-        symbolic, direction = self.symbolic, pt.vector("direction")
-        latent = [piece for rv, piece in symbolic.pieces.items() if rv in symbolic.roles.latent]
+    def _curvature_program(self, parts: tuple[Var, ...]) -> Program | None:
+        symbolic, latent, direction = self.symbolic, self._latent, pt.vector("direction")
         slope = gradients(stabilised([total(parts)])[0], latent)
         if slope is None:
             return None

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -19,21 +18,19 @@ from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import TensorType
 
-from bayes_vs_mle.density.graphs import Var, core_op, dependents
+from bayes_vs_mle.density.graphs import DataSummary, Var, core_op, dependents
 
 _FEWEST_ROWS = 1000
 
 
-class _DistinctRows(Op):
+class _DistinctRows(DataSummary):
     """Where each distinct row first occurs, and how often."""
-
-    __props__ = ()
 
     def make_node(self, *arrays: Any) -> Apply:
         return Apply(self, list(arrays), [pt.lvector(), pt.dvector()])
 
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        outputs[0][0], outputs[1][0] = _distinct(inputs)
+    def summarise(self, *inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+        return _distinct(list(inputs))
 
 
 def _distinct(arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

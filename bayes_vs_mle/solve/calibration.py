@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import nan
 
 import numpy as np
 from scipy.special import gammaincinv
 
-from bayes_vs_mle.cores import shared_out, workers_for
+from bayes_vs_mle.cores import is_repeatable, shared_out, workers_for
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.mode import Mode
@@ -48,15 +49,16 @@ class Calibration:
 def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> Calibration:
     """Simulate from the fitted model and refit."""
     landscape, truth = mode.landscape, mode.peak.point
-    each = (landscape.surface.seconds + 1e-4) * 15 * landscape.surface.size * (1 + len(indices))
+    seconds = (landscape.surface.seconds + 1e-4) * 15 * landscape.surface.size * (1 + len(indices))
     count, stride = next(
-        (pair for pair in _LATTICES if pair[0] * each < _BUDGET_SECONDS), _LATTICES[-1]
+        (pair for pair in _LATTICES if pair[0] * seconds < _BUDGET_SECONDS), _LATTICES[-1]
     )
-    levels, whole_truth = landscape.quantities(truth), landscape.expand(truth)
+    levels = landscape.quantities(truth)
+    data_set = partial(_data_set, landscape.density, landscape.expand(truth))
     scales = [mode.profile(index).scale for index in indices]
 
     def drops_in(case: tuple[tuple[float, float], np.random.Generator]) -> list[float]:
-        data = _data_set(landscape.density, whole_truth, *case)
+        data = data_set(*case)
         other = None if data is None else Landscape(landscape.density.with_data(data), "mle")
         if other is None or not is_possible(other.surface, truth):
             return [nan] * len(indices)
@@ -68,7 +70,9 @@ def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> C
 
     strata = [((at + 0.5) / count, (at * stride % count + 0.5) / count) for at in range(count)]
     cases = list(zip(strata, rng.spawn(count), strict=True))
-    table = np.transpose(list(shared_out(drops_in, cases, workers_for(count * each))))
+    repeatable = is_repeatable(lambda each: (data_set(strata[0], each) or {}).values())
+    workers = workers_for(count * seconds) if repeatable else 1
+    table = np.transpose(list(shared_out(drops_in, cases, workers)))
     drops = {index: row[np.isfinite(row)] for index, row in zip(indices, table, strict=True)}
     walls = max(int(mode.peak.contact.walls.sum()) if mode.peak.contact else 0, 1)
     return Calibration(drops, min(walls, landscape.surface.size))

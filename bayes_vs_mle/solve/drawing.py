@@ -17,6 +17,8 @@ from bayes_vs_mle.solve.target import Target
 
 MOST_DRAWS = 25_000  # in each chain
 _MOST_SLICED = 12
+_MOST_HASTY = 1000  # coordinates
+_DEAR_SECONDS = 1.5e-4  # for one gradient
 # A quarter of a normal density's orbit ends independent of its start, so one step can suffice.
 _ONE_STEP = Stride(0.5, longest=pi / 2, depth=1)
 _THREE_STEPS = Stride(0.75, longest=1.0, depth=2)
@@ -60,9 +62,11 @@ class Drawing:
         if not target.is_near_normal():
             return [Stride(self._goal.accept), Stride(0.97)]
         departure = target.departure()
-        if departure < 0.5:
-            return [_ONE_STEP, *bold]
-        return [_THREE_STEPS, *bold] if departure < 4 and target.size > 5 else bold
+        hasty = _ONE_STEP if departure < 0.5 else _THREE_STEPS
+        gains = departure < 0.5 or (departure < 4 and target.size > 5)
+        # Short paths never reach a far tail, and no diagnostic would show it.
+        safe = gains and target.size <= _MOST_HASTY and target.has_light_tails()
+        return [hasty, *bold] if safe else bold
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Drawn:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
@@ -100,7 +104,7 @@ class Drawing:
             nonlocal usual
             tune = goal.tune * (2 if target.shaped and stride.accept < 0.95 else 5)
             if stride.accept < 0.8 and target.is_near_normal():
-                tune = min(goal.tune, 30 * stride.depth)
+                tune = min(goal.tune, 30) if stride is _ONE_STEP else goal.tune
             calls = min(usual, 2**stride.depth - 1) * len(starts) * (draws + tune)
             each = target.prepare(calls + self._calls + goal.calls_ahead)
             # A first run that needs far more steps than expected is stopped, to change tactics.
@@ -115,7 +119,7 @@ class Drawing:
             )
             chains = samplers.nuts(target.log_density(), starts, tuning, self._rng)
             self._calls += chains.work
-            if not stride.longest:
+            if not stride.is_hasty:
                 usual = float(chains.statistics["n_steps"].mean())
             self._seconds += chains.work * each
             return chains
@@ -123,7 +127,7 @@ class Drawing:
         # Each failure teaches the target its shape. Only divergences call for shorter steps.
         waiting, retries = list(strides), 2
         while waiting:
-            hasty = waiting[0].longest is not None
+            hasty = waiting[0].is_hasty
             try:
                 if self._extend("NUTS", target, partial(run, waiting[0]), hasty):
                     return True
@@ -160,7 +164,9 @@ class Drawing:
         goal, density = self._goal, target.space.density
         before = self._seconds
         # Where draws are dear it is better to ask for too few, and top them up.
-        dear = density.cost.seconds > 1.5e-4 and goal.draws == Goal.draws and target.size < 30
+        dear = (
+            density.cost.seconds > _DEAR_SECONDS and goal.draws == Goal.draws and target.size < 30
+        )
         standard = run(target.starts(goal.chains, self._rng), 450 if dear else goal.draws)
         chains = replace(standard, points=target.points(standard.points, self._rng))
         while True:

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.fft
 from scipy.special import betaincinv, ndtri
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.solve.surface import Matrix, Vector
 
 _CELLS_AT_ONCE = 200_000  # few enough to stay in the processor's cache
@@ -18,9 +19,9 @@ _CELLS_AT_ONCE = 200_000  # few enough to stay in the processor's cache
 def mixing(series: np.ndarray) -> Matrix:
     """Three rows: bulk ESS, tail ESS and R-hat, which is NaN for a single chain."""
     step = max(_CELLS_AT_ONCE // series[0].size, 1)
+    parts = [series[first : first + step] for first in range(0, len(series), step)]
     with np.errstate(all="ignore"):
-        parts = [_mixing(series[first : first + step]) for first in range(0, len(series), step)]
-    return np.hstack(parts)
+        return np.hstack(list(shared_out(_mixing, parts, workers_for(2e-7 * series.size))))
 
 
 def median_error(series: np.ndarray) -> Vector:

@@ -45,6 +45,7 @@ class Native:
     def chain(self, start: Vector, most_calls: int) -> CompiledPyMCModel:
         """nutpie's model for one chain."""
         size, counts = len(start), np.array([most_calls, *self._lengths], np.int64)
+        # In the order in which `_entries` reads them.
         arrays = [counts, np.array([start] * 3), self._tape.cells.copy(), *self._fixed]
         return CompiledPyMCModel(
             compiled_logp_func=self._log_density,

@@ -59,9 +59,13 @@ class Stride:
     longest: float | None = None
     depth: int = 10
 
+    @property
+    def is_hasty(self) -> bool:
+        return self.longest is not None
+
     def settings(self) -> dict[str, Any]:
         common = {"target_accept": self.accept, "maxdepth": self.depth}
-        if self.longest is None:
+        if not self.is_hasty:
             return common
         steps = dict.fromkeys(("initial_step", "max_step_size"), self.longest)
         return {**common, **steps, "exact_normal_trajectory": True}

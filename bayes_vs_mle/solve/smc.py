@@ -7,7 +7,7 @@ from math import inf, isfinite
 import numpy as np
 from pymc.smc.kernels import IMH
 
-from bayes_vs_mle.cores import shared_out, workers_for
+from bayes_vs_mle.cores import is_repeatable, shared_out, workers_for
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.solve.geometry import Space
@@ -40,10 +40,12 @@ def abc(density: Density, draws: int, rng: np.random.Generator) -> Chains:
     """Four independent populations, each tempered from the prior to the ABC posterior."""
     if density.blueprint.simulation.flat:
         raise InputError("a pm.Simulator needs priors that can be drawn from, not flat ones")
-    generators = rng.spawn(CHAINS)
-    populations, calls = zip(
-        *shared_out(partial(_population, density, draws), generators, workers_for(inf)), strict=True
+    closeness = density.bound(density.blueprint.simulation.closeness)
+    repeatable = is_repeatable(
+        lambda each: [safe_value(lambda point: closeness(point, each)[0])(density.prior_draw(each))]
     )
+    job, workers = partial(_population, density, draws), workers_for(inf) if repeatable else 1
+    populations, calls = zip(*shared_out(job, rng.spawn(CHAINS), workers), strict=True)
     return Chains(np.array(populations), {}, sum(calls))
 
 

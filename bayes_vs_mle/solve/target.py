@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import isfinite
 
 import numpy as np
+from scipy import sparse
 
 from bayes_vs_mle.density.tape import Tape
 from bayes_vs_mle.solve.geometry import Frame, LogDensity, Space, guarded, refitted
@@ -74,6 +75,15 @@ class Target:
     def departure(self) -> float:
         """By how much the log density typically misses a normal one, far from the peak."""
         return float(np.sqrt(np.mean((self._drops() - self._normal_drop) ** 2)))
+
+    def has_light_tails(self) -> bool:
+        """Whether the density still falls nearly as a normal one does, six widths out in each
+        parameter. A narrow peak on a broad base looks normal nearer in."""
+        value, basis = self.value(), self.outer.basis
+        floor = value(np.zeros(self.size)) - 12
+        rows = basis.toarray() if sparse.issparse(basis) else basis
+        rays = 6 * rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        return all(value(side * ray) < floor for ray in rays for side in (1, -1))
 
     def _drops(self) -> Vector:
         if self._probed is None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.quantities import Quantities, describe
 from bayes_vs_mle.results.estimate import Estimate
@@ -19,13 +20,17 @@ from bayes_vs_mle.solve.diagnosis import Drawn
 MOST_CELLS = 20_000_000  # for each of the groups that hold a value per draw and observation
 
 
-def evaluate_draws(drawn: Drawn, program: Program, *extra: Any, step: int = 1) -> list[np.ndarray]:
+def evaluate_draws(drawn: Drawn, program: Program, step: int = 1) -> list[np.ndarray]:
     """Each of the program's outputs at every `step`-th draw, as (chain, draw, ...)."""
     function, points = drawn.density.bound(program), drawn.chains.points[:, ::step]
+
+    def along(chain: np.ndarray) -> list[np.ndarray]:
+        return list(map(np.array, zip(*map(function, chain), strict=True)))
+
+    seconds = points[..., 0].size * drawn.density.cost.seconds / 3
     with np.errstate(all="ignore"):
-        rows = [function(point, *extra) for point in points.reshape(-1, points.shape[-1])]
-    arrays = map(np.array, zip(*rows, strict=True))
-    return [array.reshape(*points.shape[:2], *array.shape[1:]) for array in arrays]
+        chains = list(shared_out(along, list(points), workers_for(seconds)))
+    return list(map(np.array, zip(*chains, strict=True)))
 
 
 def build_tree(drawn: Drawn) -> xr.DataTree:

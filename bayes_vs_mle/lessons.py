@@ -34,7 +34,7 @@ def work_out(problem: Problem, solver: Solver) -> Lesson:
     """A figure that these inputs do not allow is left out, and the lesson says why."""
     if not problem.slide and not problem.exhibits:
         return Lesson()
-    rows = sum(map(np.size, solver.density.observed.values()))
+    rows = solver.density.observations
     if problem.changed_inputs and (rows > MOST_ROWS or solver.density.size > MOST_PARAMETERS):
         reason = (
             "The slider and the lesson's figures need many more fits, and are left out beyond "

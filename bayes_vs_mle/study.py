@@ -255,9 +255,9 @@ def _run(
         Bench(_experiment(target, design, truth, arguments), density),
         arguments.get("repeats", 1000),
     )
-    if design in ("resample", "jackknife") and bench.rows < 2:
+    if design in ("resample", "jackknife") and bench.density.rows < 2:
         raise InputError("resampling needs at least two rows of data; use kind='parametric'")
-    if design == "jackknife" and (repeats := bench.rows) > _MOST_JACKKNIFE_ROWS:
+    if design == "jackknife" and (repeats := bench.density.rows) > _MOST_JACKKNIFE_ROWS:
         raise InputError(
             f"the jackknife is limited to {_MOST_JACKKNIFE_ROWS:,} rows; use the bootstrap"
         )

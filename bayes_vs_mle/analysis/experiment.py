@@ -118,10 +118,6 @@ class Bench:
                 raise InputError(f"the rival {name!r} estimates {label!r}, which the model lacks")
 
     @cached_property
-    def rows(self) -> int:
-        return sum(shape[0] if shape else 1 for shape in self.density.pointwise_shapes().values())
-
-    @cached_property
     def truth(self) -> Vector:
         density, main = self.density, self.density.main
         given, parameters = (
@@ -183,9 +179,10 @@ class Bench:
         design = self.experiment.design
         rng = Solver(self.density, self._options, stream=[number]).rng("data")
         if design == "jackknife":
-            return self.truth, self.density.row_weights(np.arange(self.rows) != number)
+            return self.truth, self.density.row_weights(np.arange(self.density.rows) != number)
         if design == "resample":
-            counts = np.bincount(rng.integers(self.rows, size=self.rows), minlength=self.rows)
+            rows = self.density.rows
+            counts = np.bincount(rng.integers(rows, size=rows), minlength=rows)
             return self.truth, self.density.row_weights(counts)
         truth = self.density.prior_draw(rng) if design == "prior" else self.truth
         return truth, self.simulate(truth, rng)

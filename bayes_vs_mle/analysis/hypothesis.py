@@ -195,7 +195,7 @@ class _Repeater:
         each = (landscape.surface.seconds + 1e-4) * (10 + 6 * landscape.surface.size)
         most, hits, count = max(int(_BUDGET_SECONDS / each), 100), 0, 0
         first = min(most, 1000)
-        rows = 1 + sum(map(np.size, self._solver.density.observed.values()))
+        rows = 1 + self._solver.density.observations
         while (
             len(self._known) < most and count < 100_000 and (count < first or hits < _PRECISION**-2)
         ):

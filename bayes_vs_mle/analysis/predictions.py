@@ -100,7 +100,7 @@ def _some_draws(solver: Solver, most: int) -> tuple[Density, Vector]:
     if drawn is None:
         return solver.density, np.zeros((0, solver.density.size))
     points = drawn.chains.points.reshape(-1, drawn.density.size)
-    rows = sum(map(np.size, solver.density.observed.values()))
+    rows = solver.density.observations
     count = min(most, len(points), max(20, 20_000_000 // max(rows, 1)))
     return drawn.density, points[np.linspace(0, len(points) - 1, count).astype(int)]
 

@@ -104,8 +104,7 @@ def _step(solver: Solver, value: float | str) -> Step:
 def _cross_validation(solver: Solver) -> float:
     """The MAP's log density of held-out rows, over ten folds."""
     density, mode = solver.density, solver.map.mode
-    shapes = density.pointwise_shapes()
-    rows = sum(shape[0] if shape else 1 for shape in shapes.values())
+    rows = density.rows
     if mode is None or mode.landscape.laplace or rows < 3:
         return nan
     folds = solver.rng("folds").permutation(rows) % min(_FOLDS, rows)

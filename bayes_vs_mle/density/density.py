@@ -193,6 +193,16 @@ class Density:
     def observed(self) -> dict[str, np.ndarray]:
         return {name: self.data[root] for name, root in self.blueprint.symbolic.observed.items()}
 
+    @property
+    def observations(self) -> int:
+        """The number of observed values."""
+        return sum(map(np.size, self.observed.values()))
+
+    @cached_property
+    def rows(self) -> int:
+        """The number of rows that resampling and cross-validation pick from."""
+        return sum(shape[0] if shape else 1 for shape in self.pointwise_shapes().values())
+
     @cached_property
     def start(self) -> Vector:
         return self.blueprint.symbolic.coordinates(self._start_values, self.data)
@@ -228,8 +238,8 @@ class Density:
         return lambda point: function(point)[0]
 
     def value_and_gradient(self, objective: Objective) -> Function | None:
-        program = self.blueprint.objectives.smooth(objective)
-        return self.bound(program) if len(program.outputs) > 1 else None
+        program = self.blueprint.objectives.with_gradient(objective)
+        return self.bound(program) if program else None
 
     def tape(self, program: Program) -> Tape | None:
         """`program` as a tape, where that is possible and quicker than NumPy."""

@@ -168,6 +168,11 @@ class Objectives:
         outputs = [value] if slope is None else [value, _vector(slope)]
         return self.symbolic.program(outputs, rewrite=False)
 
+    def with_gradient(self, objective: Objective) -> Program | None:
+        """As `smooth`; None where there is no gradient."""
+        program = self.smooth(objective)
+        return program if len(program.outputs) > 1 else None
+
     def _value(self, objective: Objective) -> Program:
         return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
 

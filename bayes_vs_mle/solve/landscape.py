@@ -69,8 +69,11 @@ class Landscape:
         if (latent & density.blueprint.integer).any():
             raise IntractableError("some of them are integers")
         objectives = density.blueprint.objectives
-        joint, product = objectives.smooth(self.objective), objectives.curvature(self.objective)
-        if len(joint.outputs) == 1 or product is None:
+        joint, product = (
+            objectives.with_gradient(self.objective),
+            objectives.curvature(self.objective),
+        )
+        if joint is None or product is None:
             raise IntractableError("PyTensor has no second derivative for this model")
         if objectives.has_latent_kinks(self.objective):
             raise IntractableError("the density has kinks, where the Laplace approximation fails")

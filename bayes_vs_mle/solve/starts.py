@@ -81,7 +81,7 @@ class Starts:
         """For a curve with normal errors, Levenberg-Marquardt follows long valleys best."""
         landscape, density = self._landscape, self._landscape.density
         program = density.blueprint.simulation.residuals
-        rows = sum(map(np.size, density.observed.values()))
+        rows = density.observations
         if program is None or landscape.laplace or not len(start) <= rows <= _MOST_RESIDUALS:
             return []
         function = density.bound(program)

@@ -43,8 +43,8 @@ class Target:
         density, images = self.space.density, len(self.frames)
         plain = images * (density.cost.seconds + _CALLBACK_SECONDS)
         if self._tape is None and calls * plain > _LOADING_SECONDS:
-            program = density.blueprint.objectives.smooth("posterior")
-            tape = density.tape(program) if len(program.outputs) > 1 else None
+            program = density.blueprint.objectives.with_gradient("posterior")
+            tape = density.tape(program) if program else None
             if tape and calls * (plain - images * tape.seconds) > _LOADING_SECONDS:
                 self._tape = tape
                 if self._overlay or not self.space.smooth:  # These need many values as well.

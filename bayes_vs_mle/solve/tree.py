@@ -56,7 +56,7 @@ def build_tree(drawn: Drawn) -> xr.DataTree:
     groups = {"posterior": described(arrays, 2), "observed_data": described(density.observed, 0)}
     statistics = {name: (("chain", "draw"), v) for name, v in drawn.chains.statistics.items()}
     groups["sample_stats"] = xr.Dataset(statistics, groups["posterior"][["chain", "draw"]].coords)
-    rows = sum(map(np.size, density.observed.values()))
+    rows = density.observations
     for group, term in (("log_likelihood", "likelihood"), ("log_prior", "prior")):
         if not blueprint.roles.simulated and (term == "prior" or rows * count <= MOST_CELLS):
             names, program = blueprint.objectives.pointwise(term)

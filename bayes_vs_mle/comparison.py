@@ -169,17 +169,18 @@ def compare(
     with progress_bar(progress, "Reading the model", 3) as update:
         solver = _solver(target, arguments)
         update(0, "Maximum likelihood")
-        mle = solver.mle.fit
+        solver.settle(["mle"])
         update(1, "MAP")
-        peak = solver.map.fit
+        solver.settle(["mle", "map"])
         update(2, "Sampling the posterior")
+        solver.settle()
         posterior = with_prior_check(solver.posterior)
     problem = target if isinstance(target, Problem) else None
     level, plotted = solver.options.level, _plotted(solver)
-    blueprint = solver.density.blueprint
+    model, roles = solver.density.blueprint.model, solver.density.blueprint.roles
     record = Record(
-        mle,
-        peak,
+        solver.mle.fit,
+        solver.map.fit,
         posterior,
         level,
         solver.options.seed,
@@ -190,7 +191,7 @@ def compare(
         exact=problem.exact(level) if problem else {},
         texts=problem.texts if problem else Texts(),
         lesson=Later(lambda: _lesson(problem, solver)),
-        equations=Later.of(equations(blueprint.model, blueprint.roles.sides)),
+        equations=Later.of(equations(model, {**roles.constants, **roles.sides})),
         origin=origin_of(problem, arguments),
     )
     return Comparison(record, solver, problem)

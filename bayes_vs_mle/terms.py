@@ -27,6 +27,8 @@ def _marked_potential(name: str, expr: Any, side: Side, kwargs: dict[str, Any]) 
     import pytensor.tensor as pt
 
     # A Potential names its expression in place; the copy keeps the caller's variable unmarked.
-    potential = pm.Potential(name, pt.as_tensor(expr).copy(), **kwargs)
+    potential = pm.Potential(
+        name, pt.as_tensor(expr, allow_xtensor_conversion=True).copy(), **kwargs
+    )
     setattr(potential.tag, _MARK, side)
     return potential

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.failures import is_from_model
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.results.fit import Fit
@@ -241,7 +242,9 @@ class Bench:
         for method in self.experiment.methods:
             try:
                 fit: Fit = getattr(solver, method).fit
-            except (InputError, RuntimeError):  # These data admit no fit: counted, not dropped.
+            except InputError as error:  # These data admit no fit: counted, not dropped.
+                if is_from_model(error):
+                    raise
                 estimates[method] = [[nan] * 4] * len(self.labels)
                 findings.append(f"{method}: failed")
                 continue

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
 from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulator_for
 from bayes_vs_mle.cores import shared_out, workers_for
+from bayes_vs_mle.density.failures import quietly
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Answer, Hypothesis
 from bayes_vs_mle.solve.diagnosis import Goal
@@ -70,7 +71,7 @@ def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypo
     }
     estimate = solver.mle.fit[claim.label]
     ratio, simulated = nan, Answer("Simulated p-value", nan, 0.0, questions["simulated"])
-    with np.errstate(all="ignore"):
+    with quietly():
         if mode is not None and profilable(mode)[index]:
             profile = relaxed_profile(mode, index)
             signed, null = _signed_root(profile, claim.value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.expectation import Expectation, expectation
+from bayes_vs_mle.density.failures import quietly
 from bayes_vs_mle.results.details import Band, DataView
 from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.solve.mode import Mode
@@ -24,7 +25,7 @@ type Prediction = Callable[[Density], Callable[[Vector], Vector]]
 
 def data_views(solver: Solver) -> tuple[DataView, ...]:
     """One view for each of the first few observed variables."""
-    with np.errstate(all="ignore"):
+    with quietly():
         return tuple(_view(solver, name) for name in list(solver.density.observed)[:3])
 
 

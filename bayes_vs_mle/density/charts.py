@@ -5,7 +5,7 @@ depend on other parameters need a change of variable, chosen so that every edge 
 side of the box: an optimum can then sit exactly on it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from pymc.distributions import transforms
 from pymc.logprob import transforms as basic
 from pytensor.tensor.math import Dot
 
-from bayes_vs_mle.density.graphs import Var, core_op, dependents, unwrapped
+from bayes_vs_mle.density.graphs import Var, core_op, dependents, substitute, unwrapped
 
 
 def _same(variable: Var) -> Var:
@@ -41,8 +41,9 @@ class Chart:
         return self.value is _same
 
 
-def natural_chart(transform: Any, inputs: list[Var], parameters: list[Var]) -> Chart:
-    """The chart for PyMC's `transform`; `inputs` are the distribution's own."""
+def natural_chart(transform: Any, inputs: list[Var], initial: Mapping[Var, Var]) -> Chart:
+    """The chart for PyMC's `transform`. `inputs` are the distribution's own, and `initial` holds a
+    value for each parameter that they may depend on."""
     if transform is None:
         return Chart()
     if isinstance(transform, basic.LogTransform | transforms.LogExpM1):
@@ -50,10 +51,10 @@ def natural_chart(transform: Any, inputs: list[Var], parameters: list[Var]) -> C
     if isinstance(transform, basic.LogOddsTransform):
         return Chart(box=lambda _: (0.0, 1.0))
     if isinstance(transform, basic.CircularTransform):
-        return Chart(box=lambda _: (-np.pi, np.pi))
+        return Chart(box=lambda _: (-np.float64(np.pi), np.float64(np.pi)))
     if isinstance(transform, basic.IntervalTransform):
         low, high, has_low, has_high = transform.get_a_and_b(inputs)
-        return _interval(low, high, has_low, has_high, parameters)
+        return _interval(low, high, has_low, has_high, initial)
     if isinstance(transform, basic.SimplexTransform):
         return _stick_breaking()
     if isinstance(transform, transforms.CholeskyCovPacked):
@@ -78,46 +79,59 @@ def unconstrained_chart(transform: Any, inputs: list[Var]) -> Chart:
 
 def standardised_chart(mean: Var, scale: Var) -> Chart:
     """The non-centred form of a normal variable, which stays regular as its scale goes to zero."""
-    return Chart(value=lambda x: mean + scale * x, coordinate=lambda value: (value - mean) / scale)
-
-
-def whitened_chart(mean: Var, covariance: Var) -> Chart:
-    """As `standardised_chart`, for a multivariate normal."""
-    root = _square_root(covariance)
     return Chart(
+        value=lambda x: mean + scale * x,
+        coordinate=lambda value: (value - mean) / scale,
+        log_jacobian=lambda x: pt.second(x, pt.log(scale)).sum(),
+    )
+
+
+def whitened_chart(mean: Var, covariance: Var, is_square: Callable[[Var], bool]) -> Chart:
+    """As `standardised_chart`, for a multivariate normal."""
+    root = _square_root(covariance, is_square)
+    log_scale = pt.linalg.slogdet(covariance)[1] / 2
+    return Chart(
+        log_jacobian=lambda x: pt.second(x[..., 0], log_scale).sum(),
         value=lambda x: mean + (root * x[..., None, :]).sum(axis=-1),
         coordinate=lambda value: (pt.linalg.pinv(root) * (value - mean)[..., None, :]).sum(axis=-1),
     )
 
 
-def _square_root(covariance: Var) -> Var:
-    """L itself where the model wrote L L', because factorising fails as it becomes singular."""
+def _square_root(covariance: Var, is_square: Callable[[Var], bool]) -> Var:
+    """L itself where the model wrote L L', since factorising fails as it becomes singular."""
     node = unwrapped(covariance).owner
     if node is not None and isinstance(core_op(node), Dot):
         left, right = node.inputs
         turned = getattr(right.owner, "op", None)
-        if getattr(turned, "is_matrix_transpose", False) and right.owner.inputs[0] is left:
+        mirrored = getattr(turned, "is_matrix_transpose", False) and right.owner.inputs[0] is left
+        if mirrored and is_square(left):
             return left
     return pt.linalg.cholesky(covariance)
 
 
-def _interval(low: Var, high: Var, has_low: bool, has_high: bool, parameters: list[Var]) -> Chart:
+def _interval(
+    low: Var, high: Var, has_low: bool, has_high: bool, initial: Mapping[Var, Var]
+) -> Chart:
     low, high = pt.as_tensor(low), pt.as_tensor(high)
-    if dependents([low, high], parameters).isdisjoint([low, high]):
+    if dependents([low, high], initial).isdisjoint([low, high]):
         return Chart(box=lambda _: (low, high))
-    if has_low and has_high:
-        return Chart(
-            value=lambda x: low + (high - low) * x,
-            coordinate=lambda value: (value - low) / (high - low),
-            log_jacobian=lambda x: pt.second(x, pt.log(high - low)).sum(),
-            box=lambda _: (0.0, 1.0),
-            implies_support=True,
-        )
-    origin, sign = (low, 1.0) if has_low else (high, -1.0)
+    # Data can hold an infinite bound, in some entries or all.
+    below, above = (
+        ~pt.isinf(end) if has else pt.constant(np.array(False))
+        for end, has in ((low, has_low), (high, has_high))
+    )
+    below, above = substitute([below, above], initial)
+    span = pt.switch(below & above, high - low, 1.0)
+    origin = pt.switch(below, low, pt.switch(above, high, 0.0))
+    stretch = pt.switch(above & ~below, -1.0, span)
     return Chart(
-        value=lambda x: origin + sign * x,
-        coordinate=lambda value: sign * (value - origin),
-        box=lambda _: (0.0, np.inf),
+        value=lambda x: origin + stretch * x,
+        coordinate=lambda value: (value - origin) / stretch,
+        log_jacobian=lambda x: pt.second(x, pt.log(span)).sum(),
+        box=lambda _: (
+            pt.switch(below | above, 0.0, -np.inf),
+            pt.switch(below & above, 1.0, np.inf),
+        ),
         implies_support=True,
     )
 
@@ -132,7 +146,7 @@ def _stick_breaking() -> Chart:
 
     def coordinate(shares: Var) -> Var:
         left = pt.cumsum(shares[..., ::-1], axis=-1)[..., ::-1]
-        return (shares / pt.maximum(left, 1e-300))[..., :-1]
+        return (shares / pt.maximum(left, np.float64(1e-300)))[..., :-1]
 
     return Chart(
         value=value,

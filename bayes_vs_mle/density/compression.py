@@ -6,54 +6,51 @@ Unlike the normal equations, QR does not square the condition number.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 import scipy.linalg
-from pytensor.graph.basic import Apply
+from pytensor.compile.ops import ViewOp
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-from bayes_vs_mle.density.graphs import DataSummary, Var, core_op, dependents, scalar_op, unwrapped
-from bayes_vs_mle.density.program import Program
+from bayes_vs_mle.density.graphs import Var, core_op, dependents, is_real, scalar_op, unwrapped
+from bayes_vs_mle.density.interpreter import Data
+from bayes_vs_mle.density.program import Program, evaluate
+from bayes_vs_mle.density.summaries import Shortened
 
 FEWEST_ROWS = 300
 _MOST_CELLS = 5e7
 _SELECTS = (
     DimShuffle | subtensor.Subtensor | subtensor.AdvancedSubtensor | Reshape
-    | SpecifyShape
+    | SpecifyShape | ViewOp
 )  # fmt: skip
 
 
-class _Triangle(DataSummary):
+def _triangle(
+    linear_part: Program, shapes: list[tuple[int, ...]], target: Var, factor: Var, data: Data
+) -> list[np.ndarray]:
     """R of [design, data], each row divided by its known noise factor."""
-
-    def __init__(self, linear_part: Program, shapes: list[tuple[int, ...]]) -> None:
-        self._linear_part, self._shapes = linear_part, shapes
-
-    def make_node(self, *inputs: Any) -> Apply:
-        return Apply(self, list(inputs), [pt.matrix(dtype="float64")])
-
-    def summarise(self, *inputs: Any) -> list[np.ndarray]:
-        target, factor, *roots = inputs
-        column = self._linear_part.bind(dict(zip(self._linear_part.roots, roots, strict=True)))
-        ends = np.cumsum([int(np.prod(dimensions)) for dimensions in self._shapes])
-        design = np.empty((target.size, ends[-1] + 1), order="F")
+    column, (target, factor) = linear_part.bind(data), evaluate([target, factor], data)
+    ends = np.cumsum([int(np.prod(dimensions)) for dimensions in shapes])
+    design = np.empty((target.size, ends[-1] + 1), order="F")
+    with np.errstate(all="ignore"):
         for position, unit in enumerate(np.eye(ends[-1])):
-            parts = zip(np.split(unit, ends[:-1]), self._shapes, strict=True)
+            parts = zip(np.split(unit, ends[:-1]), shapes, strict=True)
             (values,) = column(*(part.reshape(dimensions) for part, dimensions in parts))
             design[:, position] = np.broadcast_to(values / factor, target.shape).ravel()
         design[:, -1] = (target / factor).ravel()
-        return [scipy.linalg.qr(design, mode="raw", overwrite_a=True, check_finite=False)[1]]
+    return [scipy.linalg.qr(design, mode="raw", overwrite_a=True, check_finite=False)[1]]
 
 
 def compressed_normal(
     observed: Var, mean: Var, sigma: Var, parameters: list[Var], value_of: Callable[[Var], Any]
-) -> Var | None:
+) -> Shortened | None:
     """The summed normal log density at a cost free of the rows, or None if none exists."""
     rows = np.size(value_of(observed))
     if rows < FEWEST_ROWS:
@@ -73,7 +70,7 @@ def compressed_normal(
     scale, factor = noise
     linear_part = Program(list(coefficients.values()), [linear])
     target = observed.astype("float64") if offset is None else observed - offset
-    triangle: Var = _Triangle(linear_part, shapes)(target, factor, *linear_part.roots)
+    triangle = pt.matrix(dtype="float64")
     residual, first = -triangle[:, -1], 0
     for coefficient, dimensions in zip(coefficients, shapes, strict=True):
         count = int(np.prod(dimensions))
@@ -83,7 +80,8 @@ def compressed_normal(
             residual += triangle[:, first : first + count] @ coefficient.ravel()
         first += count
     constant = pt.second(observed, pt.log(factor) + 0.5 * np.log(2 * np.pi)).sum()
-    return -0.5 * pt.sqr(residual / scale).sum() - observed.size * pt.log(scale) - constant
+    logp = -0.5 * pt.sqr(residual / scale).sum() - observed.size * pt.log(scale) - constant
+    return Shortened(logp, [triangle], partial(_triangle, linear_part, shapes, target, factor))
 
 
 def _noise(sigma: Var, varying: set[Var]) -> tuple[Var, Var] | None:
@@ -112,6 +110,8 @@ def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> t
         return None, variable
     node, kind = variable.owner, scalar_op(variable)
     moving = [i for i, part in enumerate(node.inputs) if part in varying] if node else []
+    if node and not all(map(is_real, node.inputs)):
+        return _coefficient(variable, coefficients), None
     if isinstance(kind, ps.Add | ps.Sub) and not all(variable.type.broadcastable):
         halves = zip(*(_affine(part, varying, coefficients) for part in node.inputs), strict=True)
         linear, offset = (_combined(node.op, half) for half in halves)
@@ -129,7 +129,7 @@ def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> t
         node.inputs[position + 1 :],
     )
     # An index or a matrix product needs its operand whole, and here the operand is the short one.
-    if kind is None and not isinstance(node.op, DimShuffle | SpecifyShape):
+    if kind is None and not isinstance(node.op, DimShuffle | SpecifyShape | ViewOp):
         return node.op(*before, _coefficient(inner, coefficients), *after), None
     linear, offset = (
         None if half is None else node.op(*before, half, *after)
@@ -139,7 +139,7 @@ def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> t
 
 
 def _coefficient(variable: Var, coefficients: dict[Var, Var]) -> Var:
-    return coefficients.setdefault(variable, pt.tensor(shape=variable.type.shape))
+    return coefficients.setdefault(variable, pt.tensor(dtype="float64", shape=variable.type.shape))
 
 
 def _combined(op: Any, parts: tuple[Var, ...]) -> Var:

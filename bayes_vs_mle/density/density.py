@@ -1,6 +1,6 @@
 """A model's density bound to one data set: plain NumPy functions of one coordinate vector."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -11,70 +11,31 @@ import pymc as pm
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
 
+from bayes_vs_mle.density.blueprint import Blueprint, Cost, Form
+from bayes_vs_mle.density.failures import (
+    NumericalError,
+    from_model,
+    is_numerical,
+    summary,
+)
 from bayes_vs_mle.density.graphs import Var
-from bayes_vs_mle.density.objectives import Objective, Objectives
-from bayes_vs_mle.density.program import Data, Function, Program
-from bayes_vs_mle.density.quantities import Quantities, read_quantities
-from bayes_vs_mle.density.roles import Roles, read_roles
-from bayes_vs_mle.density.simulation import Simulation
-from bayes_vs_mle.density.symbolic import Symbolic
+from bayes_vs_mle.density.initial import initial_values
+from bayes_vs_mle.density.interpreter import Data, Function
+from bayes_vs_mle.density.logps import Logps
+from bayes_vs_mle.density.lowering import tensor_model
+from bayes_vs_mle.density.objectives import Objective
+from bayes_vs_mle.density.program import Program
+from bayes_vs_mle.density.quantities import Quantities
+from bayes_vs_mle.density.reference import Evaluation
+from bayes_vs_mle.density.roles import read_roles
 from bayes_vs_mle.density.tape import Tape, record
 from bayes_vs_mle.errors import InputError
 
 type Vector = np.ndarray
 
 _BUSY_SECONDS = 0.15  # estimated
-
-
-class Blueprint:
-    """Everything that is built from a model's graph, shared by all of its data sets."""
-
-    def __init__(
-        self, model: pm.Model, roles: Roles, centred: bool = False, weighted: bool = False
-    ) -> None:
-        self.model, self.roles, self.centred = model, roles, centred
-        self.symbolic = Symbolic(model, roles, centred)
-        for name, stand_in in self.symbolic.observed.items():
-            if not np.size(self.symbolic.data[stand_in]):
-                raise InputError(f"the observed data {name!r} are empty")
-        self.objectives = Objectives(self.symbolic, weighted)
-        self.simulation = Simulation(self.symbolic)
-        self.main, self.long = read_quantities(self.symbolic)
-        self.checks = Program([], list(self.objectives.data_checks.values()))
-        self.named = {
-            **{root.name: root for root in model.data_vars if root in self.symbolic.data},
-            **self.symbolic.observed,
-        }
-        self.costs: dict[tuple[int, ...], Cost] = {}
-        self._variants: dict[tuple[bool, bool], Blueprint] = {(centred, weighted): self}
-
-    def variant(self, centred: bool, weighted: bool) -> "Blueprint":
-        if (centred, weighted) not in self._variants:
-            self._variants[centred, weighted] = Blueprint(self.model, self.roles, centred, weighted)
-        return self._variants[centred, weighted]
-
-    def mask(self, chosen: Callable[[Var], bool]) -> Vector:
-        """Flags the coordinates of the chosen random variables."""
-        slices = self.symbolic.slices
-        sizes = [part.stop - part.start for part in slices.values()]
-        return np.repeat([chosen(rv) for rv in slices], sizes).astype(bool)
-
-    @cached_property
-    def integer(self) -> Vector:
-        return self.mask(lambda rv: np.dtype(rv.type.dtype).kind in "iub")
-
-    @cached_property
-    def latent(self) -> Vector:
-        return self.mask(lambda rv: rv in self.roles.latent)
-
-    @cached_property
-    def barren(self) -> Vector:
-        return self.mask(lambda rv: rv in self.roles.barren)
-
-    @cached_property
-    def is_proper(self) -> bool:
-        """Whether the prior is a distribution that can be drawn from."""
-        return not self.simulation.flat and set(self.roles.sides.values()) <= {"likelihood"}
+_TAPE_TOLERANCE = 1e-7  # relative
+_MOST_DESCRIBED = 6  # values in a message
 
 
 @dataclass(frozen=True)
@@ -89,9 +50,19 @@ class Edges:
 class Density:
     """Functions of the coordinates for one data set. `with_data` swaps it, with no rebuild."""
 
-    def __init__(self, blueprint: Blueprint, data: Data, start: Mapping[Var, Any]) -> None:
-        self.blueprint, self.data, self._start_values = blueprint, data, start
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        data: Data,
+        start: Mapping[Var, Any],
+        weights: Mapping[str, Vector] | None = None,
+    ) -> None:
+        if not blueprint.objectives.suits(data):
+            blueprint = blueprint.variant(any_data=True)
+        self.blueprint, self._start_values, self.weights = blueprint, start, weights or {}
+        self.data = {**data, **blueprint.objectives.further_data(data, self.weights)}
         self.main: Quantities = blueprint.main
+        self.is_verified = False
         self._bound: dict[Program, Function] = {}
         self._tapes: dict[Program, Tape | None] = {}
         sides = self.bound(blueprint.symbolic.box)()
@@ -108,45 +79,123 @@ class Density:
         start: Mapping[str, Any] | None = None,
         latent: Sequence[str] | None = None,
         potentials: Mapping[str, str] | None = None,
+        plain: bool = False,
     ) -> "Density":
         """Read `model`, which is left as it is, and refuse data that it cannot have produced."""
-        blueprint = Blueprint(model, read_roles(model, latent, potentials))
-        symbolic = blueprint.symbolic
-        density = cls(blueprint, symbolic.data, symbolic.start_values(start or {}, symbolic.data))
-        density.check()
-        for rv, part in symbolic.slices.items():
-            inside = (density.lower <= density.start) & (density.start <= density.upper)
-            if rv.name in (start or {}) and not inside[part].all():
-                raise InputError(f"the start for {rv.name!r} lies outside its support")
-        return density
+        model = tensor_model(model)
+        roles = read_roles(model, latent, potentials)
+        source = Logps(model, roles.simulated)
+        data = source.read_data()
+        for jitter in (False, True):  # PyMC's own start can make a matrix singular.
+            try:
+                initial = initial_values(model, data, start, jitter)
+                blueprint = Blueprint(source, roles, data, initial, Form(plain=plain))
+                density = cls(blueprint, data, initial)
+                inside = (density.lower <= density.start) & (density.start <= density.upper)
+                for rv, part in blueprint.symbolic.slices.items():
+                    if rv.name in (start or {}) and not inside[part].all():
+                        raise InputError(f"the start for {rv.name!r} lies outside its support")
+                density.check()
+                return density
+            except Exception as error:
+                if isinstance(error, InputError) or not is_numerical(error):
+                    raise
+                failure = error.__cause__ if isinstance(error, NumericalError) else error
+        assert failure is not None
+        if not plain:  # The fault may be ours.
+            raise failure
+        raise InputError(
+            f"the model cannot be evaluated at its start ({summary(failure)}); check the shapes "
+            "of its arrays, or pass start={...}"
+        ) from failure
 
     def check(self) -> None:
         """Raise if the data or a fixed argument rule out every value of the parameters."""
         blueprint = self.blueprint
         with np.errstate(all="ignore"):
             usable = np.isfinite(self.value("map")(self.start))
-        for variable, logp in ({} if usable else blueprint.symbolic.logps).items():
-            for root in graph_inputs([logp]):
-                value = root.data if isinstance(root, Constant) else self.data.get(root)
-                if isinstance(value, np.ndarray) and value.dtype.kind == "f" and _is_damaged(value):
-                    source = f"the data {root.name!r}" if root.name else "an array"
-                    raise InputError(f"NaN or infinity in {source}, used by {variable.name!r}")
-        verdicts = self.bound(blueprint.checks)()
+            verdicts = self.bound(blueprint.checks)()
+        if not usable and (damage := self.damage(np.isnan)):
+            raise InputError(damage)
         for name, valid in zip(blueprint.objectives.data_checks, verdicts, strict=True):
             if not valid:
                 raise InputError(
-                    f"{name!r} is impossible for all parameter values: its data lie outside the "
+                    self.damage()
+                    or f"{name!r} is impossible for all parameter values: its data lie outside the "
                     "distribution's support, or a fixed argument is invalid"
                 )
 
+    def damage(self, is_bad: Callable[[Any], Any] = lambda x: ~np.isfinite(x)) -> str:
+        """Names an array with stray values that enters a term which is zero at the start."""
+        with np.errstate(all="ignore"):
+            logps = self.reference(self.start).logps if not self.blueprint.roles.simulated else {}
+        for variable in (v for v, logp in logps.items() if not np.isfinite(logp).all()):
+            for root in graph_inputs([self.blueprint.symbolic.source.graphs[variable]]):
+                value = root.data if isinstance(root, Constant) else self.data.get(root)
+                if isinstance(value, np.ndarray) and value.size > 1 and is_bad(value).any():
+                    source = f"the data {root.name!r}" if root.name else "an array"
+                    return f"NaN or infinity in {source}, used by {variable.name!r}"
+        return ""
+
     def bound(self, program: Program) -> Function:
         if program not in self._bound:
-            self._bound[program] = program.bind(self.data)
+            self._bound[program] = self.guarded(program.bind(self.data))
         return self._bound[program]
+
+    def guarded(self, function: Function) -> Function:
+        """`function`, raising `NumericalError` where the model has no value. Any other error is
+        passed on, marked if it is the model's own."""
+
+        def call(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)
+            except Exception as error:
+                point = next((x for x in arguments[:1] if isinstance(x, np.ndarray)), None)
+                if is_numerical(error) or (point is not None and self._is_excluded(point)):
+                    raise NumericalError(summary(error)) from error
+                where = "" if point is None else f" at {self.describe(point)}"
+                raise from_model(error, where)  # noqa: B904 (It sets the cause itself.)
+
+        return call
+
+    def _is_excluded(self, point: Vector) -> bool:
+        """Whether the priors rule `point` out, so that nothing else need be defined there."""
+        if not ((self.lower < point) & (point < self.upper)).all():
+            return True
+        try:
+            logps = self.blueprint.objectives.priors.bind(self.data)(point)
+        except Exception:  # The error in hand says more.
+            return False
+        return any(np.isneginf(logp).any() for logp in logps)
+
+    def describe(self, point: Vector) -> str:
+        """The first few parameters at `point`, for a message."""
+        symbolic, shown = self.blueprint.symbolic, []
+        for rv, part in symbolic.slices.items():
+            if symbolic.charts[rv].is_identity:
+                values = [f"{value:.6g}" for value in point[part][:_MOST_DESCRIBED]]
+                values += ["…"] * (part.stop - part.start > _MOST_DESCRIBED)
+                shown.append(f"{rv.name} = " + (f"[{', '.join(values)}]" if rv.ndim else values[0]))
+        return ", ".join(shown[:_MOST_DESCRIBED]) or "one point"
+
+    @cached_property
+    def reference(self) -> Callable[[Vector], Evaluation]:
+        """PyMC's own values at a point."""
+        return self.guarded(self.blueprint.reference.bind(self.data))
+
+    def jittered(self, point: Vector, distance: float = 0.1) -> Vector:
+        """`point` in general position: each continuous coordinate moves into the box, by up to
+        `distance` of its size."""
+        rng = np.random.default_rng(0)
+        below, above = point - self.lower, self.upper - point
+        size = np.minimum(np.where(abs(point) > 1e-90, abs(point), 1.0), np.maximum(below, above))
+        step = distance * size * rng.uniform(0.3, 1, self.size) * rng.choice([-1, 1], self.size)
+        step = np.where((step >= above) | (-step >= below), -step, step)
+        return point + step * ~self.blueprint.integer
 
     def with_data(self, updates: Mapping[str, Any]) -> "Density":
         """This density with `pm.Data` or observed arrays replaced, by name."""
-        symbolic, named = self.blueprint.symbolic, self.blueprint.named
+        source, named = self.blueprint.symbolic.source, self.blueprint.named
         for name in updates:
             if name not in named:
                 raise InputError(
@@ -154,19 +203,21 @@ class Density:
                 )
         new = {named[k]: _fitted(k, v, named[k]) for k, v in updates.items()}
         data = {**self.data, **new}
-        if not updates.keys() <= symbolic.observed.keys():
-            data = data | symbolic.observations(data) | new
-        return Density(self.blueprint, data, self._start_values)
+        if not updates.keys() <= source.observed.keys():
+            data = data | source.observations(data) | new
+        return Density(self.blueprint, data, self._start_values, self.weights)
 
-    def centred(self) -> "Density":
-        """The same model with its normal random effects as coordinates, not standardised."""
-        return self._on(self.blueprint.variant(centred=True, weighted=False), {})
+    def in_form(self, **changes: bool) -> "Density":
+        """The same model and data, with these fields of its `Form` changed."""
+        blueprint = self.blueprint.variant(**changes)
+        if blueprint is self.blueprint:
+            return self
+        return Density(blueprint, self.data, self._start_values, self.weights)
 
     def with_weights(self, weights: Mapping[str, Any]) -> "Density":
         """The likelihood with each observation counted as often as its weight says."""
-        blueprint = self.blueprint.variant(self.blueprint.centred, weighted=True)
-        slots = blueprint.objectives.weights
-        return self._on(blueprint, {slots[k]: np.asarray(w, float) for k, w in weights.items()})
+        arrays = {name: np.asarray(weight, float) for name, weight in weights.items()}
+        return Density(self.blueprint.variant(weighted=True), self.data, self._start_values, arrays)
 
     def pointwise_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each likelihood term. Its first axis counts as the rows of the data."""
@@ -184,10 +235,6 @@ class Density:
             ).reshape(shape)
             first += rows
         return spread
-
-    def _on(self, blueprint: Blueprint, extra: Data) -> "Density":
-        observed = {blueprint.symbolic.observed[k]: v for k, v in self.observed.items()}
-        return Density(blueprint, {**self.data, **observed, **extra}, self._start_values)
 
     @property
     def observed(self) -> dict[str, np.ndarray]:
@@ -213,8 +260,7 @@ class Density:
         known = dict(values)
         if any(rv.name not in known for rv in symbolic.pieces):
             known = self.variables(self.start if default is None else default) | known
-        typed = {rv: np.asarray(known[rv.name], dtype=rv.type.dtype) for rv in symbolic.pieces}
-        return symbolic.coordinates(typed, self.data)
+        return symbolic.coordinates({rv: known[rv.name] for rv in symbolic.pieces}, self.data)
 
     def variables(self, point: Vector) -> dict[str, np.ndarray]:
         """The main quantities at `point`, as arrays by name."""
@@ -245,8 +291,22 @@ class Density:
         """`program` as a tape, where that is possible and quicker than NumPy."""
         if program not in self._tapes:
             plain = Cost(program.overhead, self.cost.entries).seconds
-            self._tapes[program] = record(program, self.data, self.size, 0.7 * plain)
+            tape = record(program, self.data, self.size, 0.7 * plain)
+            self._tapes[program] = tape if tape and self._is_faithful(tape, program) else None
         return self._tapes[program]
+
+    def _is_faithful(self, tape: Tape, program: Program) -> bool:
+        inputs = [self.jittered(self.start)] * len(program.inputs)
+        try:
+            expected = np.hstack(self.bound(program)(*inputs))
+        except NumericalError:
+            return False
+        slack = _TAPE_TOLERANCE * abs(expected[np.isfinite(expected)]).max(initial=0)
+        return np.allclose(np.hstack(tape(*inputs)), expected, 0, slack, equal_nan=True)
+
+    def recorded_tapes(self, programs: Iterable[Program]) -> list[Tape]:
+        """The tapes that these programs have been run from so far."""
+        return [tape for program in programs if (tape := self._tapes.get(program))]
 
     def taped_once_busy(self, program: Program) -> Function:
         """As `bound`, but it moves to a tape when its own calls have cost enough to repay one."""
@@ -283,7 +343,7 @@ class Density:
         }
 
     @cached_property
-    def cost(self) -> "Cost":
+    def cost(self) -> Cost:
         program, costs = self.blueprint.objectives.smooth("posterior"), self.blueprint.costs
         sizes = tuple(np.size(self.data[root]) for root in program.roots)
         if sizes not in costs:
@@ -302,18 +362,6 @@ class Density:
         return walls or self.blueprint.objectives.jumps("posterior")
 
 
-@dataclass(frozen=True)
-class Cost:
-    """The work in one gradient. It is counted, not timed, so that one seed gives one result."""
-
-    operations: int
-    entries: int
-
-    @property
-    def seconds(self) -> float:
-        return 5e-6 + 1.1e-6 * self.operations + 1.2e-9 * self.entries
-
-
 def _fitted(name: str, value: Any, root: Var) -> np.ndarray:
     """`value` as the array that `root` stands for, if that loses nothing."""
     try:
@@ -327,9 +375,3 @@ def _fitted(name: str, value: Any, root: Var) -> np.ndarray:
     if array.dtype.kind != "f" and not np.array_equal(array, given):
         raise InputError(f"{name!r} holds whole numbers; define it with a float to allow others")
     return array
-
-
-def _is_damaged(array: np.ndarray) -> bool:
-    """NaN anywhere, or a stray infinity: a bound is infinite throughout."""
-    finite = np.isfinite(array)
-    return array.size > 1 and bool(np.isnan(array).any() or (finite.any() and not finite.all()))

@@ -11,8 +11,9 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random import basic
 
 from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.graphs import Var, simplified, substitute, unwrapped
-from bayes_vs_mle.density.program import Function, evaluate
+from bayes_vs_mle.density.graphs import Var, is_real, simplified, substitute, unwrapped
+from bayes_vs_mle.density.interpreter import Function
+from bayes_vs_mle.density.program import evaluate
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,13 @@ def expectation(density: Density, name: str) -> Expectation | None:
     axes = [
         (root, value)
         for root in graph_inputs([centre])
-        if np.size(value := _value(root, density)) == np.prod(rows) > 1
+        if is_real(root)
+        and np.size(value := _value(root, density)) == np.prod(rows) > 1
         and len(rows) == 1
         and root not in symbolic.observed.values()
         and root is not unwrapped(density.blueprint.model.rvs_to_values[rv])
-        and np.ptp(value) > 0
+        and np.isfinite(value).all()
+        and np.min(value) < np.max(value)
     ]
     if len(axes) != 1:
         return Expectation(at_data, errors)

@@ -20,10 +20,9 @@ from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.type import TensorType
 from scipy.linalg import lapack
 
-from bayes_vs_mle.density.graphs import Var, scalar_op
+from bayes_vs_mle.density.graphs import Var, is_dense, is_real, scalar_op
 
 
 class Names(Protocol):
@@ -50,7 +49,7 @@ class Names(Protocol):
 
 def is_thin(variable: Var) -> bool:
     kind = variable.type
-    return isinstance(kind, ps.ScalarType) or (type(kind) is TensorType and all(kind.broadcastable))
+    return isinstance(kind, ps.ScalarType) or (is_dense(variable) and all(kind.broadcastable))
 
 
 def _log1mexp(x: Any) -> Any:
@@ -111,7 +110,7 @@ _TEMPLATES = {
 _FUNCTIONS: dict[type, Callable[..., Any]] = {
     special.Log1mexp: _log1mexp,
     special.TriGamma: lambda x: scipy.special.zeta(2, x),
-    ps.Clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x))[()],
 }
 _REDUCERS = {
     ps.Add: np.add, ps.Mul: np.multiply, ps.Maximum: np.maximum, ps.Minimum: np.minimum,
@@ -122,7 +121,7 @@ _REDUCERS = {
 def expression(node: Any, names: Names) -> str | None:
     """Source for the node's one output, held form; None if only its own `perform` will do."""
     op, inputs, output = node.op, node.inputs, node.outputs[0]
-    if len(node.outputs) > 1:
+    if len(node.outputs) > 1 or not all(map(is_real, (*inputs, output))):
         return None
     if isinstance(op, Elemwise | ps.ScalarOp):
         source = _elementwise(getattr(op, "scalar_op", op), inputs, output, names)
@@ -135,7 +134,7 @@ def expression(node: Any, names: Names) -> str | None:
     reshapes = DimShuffle | Reshape | keeps_value
     if isinstance(op, reshapes) and is_thin(inputs[0]) and is_thin(output):
         return names.held(inputs[0])
-    if isinstance(op, CheckAndRaise) or not isinstance(output.type, TensorType):
+    if isinstance(op, CheckAndRaise) or not is_dense(output):
         return None
     source = _array_expression(op, inputs, output, names)
     if source is not None and is_thin(output) and output.type.ndim:
@@ -233,7 +232,7 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
         return call(np.concatenate, listed(inputs, names.full), str(op.axis))
     if isinstance(op, basic.Alloc):
         return call(np.full, listed(inputs[1:], names.held), names.held(inputs[0]), dtype)
-    if not inputs or not isinstance(inputs[0].type, TensorType):
+    if not inputs or not is_dense(inputs[0]):
         return None
     first = names.full(inputs[0])
     if isinstance(op, DimShuffle):

@@ -66,8 +66,8 @@ def equations(model: pm.Model, sides: Mapping[Var, str | None]) -> tuple[str, ..
         if variable in random:
             line = row(identifier(name), "∼", writer.distribution(variable))
             note = "observed" if variable in observed else ""
-        elif variable in sides:
-            side = element("mtext", f"log\u00a0{sides[variable] or 'density'}")
+        elif variable in model.potentials:
+            side = element("mtext", f"log\u00a0{sides.get(variable) or 'density'}")
             line, note = row(side, "+=", writer.definition(variable)), name
         elif variable in model.deterministics:
             line, note = row(identifier(name), "=", writer.definition(variable)), ""

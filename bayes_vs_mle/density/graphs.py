@@ -1,26 +1,27 @@
 """Small questions and edits that every reader of a PyTensor graph needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.gradient import NullTypeGradError, grad
+from pytensor.compile.ops import ViewOp
+from pytensor.gradient import grad
 from pytensor.graph.basic import Constant
-from pytensor.graph.op import Op
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast, Identity
+from pytensor.scalar import Cast, Identity, ScalarType
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import TensorType
 
-from bayes_vs_mle.density.rewrites import (
-    choose_before_evaluating,
-    exponentials_are_positive,
-    softmax_gradient,
-)
+from bayes_vs_mle.density.failures import passed_user_code
+from bayes_vs_mle.density.rewrites import choose_before_evaluating, softmax_gradient
 
 # PyTensor builds its variables' operators at run time, so a checker cannot follow them.
 type Var = Any
@@ -28,22 +29,26 @@ type Var = Any
 _INLINE = ("inline_ofg_expansion", "lower_xtensor", "local_useless_unbatched_blockwise")
 
 
-class DataSummary(Op):
-    """A dear function of the data alone. Every program of a model binds it, so it remembers."""
+def with_doubles[**P, R](build: Callable[P, R]) -> Callable[P, R]:
+    """`build`, with the constants that it makes in double precision whatever `floatX` is."""
 
-    _inputs: Sequence[Any] = ()
+    @wraps(build)
+    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with pytensor.config.change_flags(floatX="float64"):
+            return build(*arguments, **keywords)
 
-    def summarise(self, *inputs: Any) -> Sequence[Any]:
-        raise NotImplementedError
+    return wrapped
 
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        pairs = zip(inputs, self._inputs, strict=True)
-        if not self._inputs or not all(
-            new is old or np.array_equal(new, old) for new, old in pairs
-        ):
-            self._results, self._inputs = self.summarise(*inputs), inputs
-        for cell, result in zip(outputs, self._results, strict=True):
-            cell[0] = result
+
+def is_dense(variable: Var) -> bool:
+    """Whether NumPy arrays hold `variable`. A sparse matrix's type is a subclass of theirs."""
+    return type(variable.type) is TensorType
+
+
+def is_real(variable: Var) -> bool:
+    """Whether `variable` is a dense array or a scalar, and not complex."""
+    numeric = is_dense(variable) or isinstance(variable.type, ScalarType)
+    return numeric and not variable.type.dtype.startswith("complex")
 
 
 def scalar_op(variable: Var) -> Any:
@@ -58,13 +63,19 @@ def core_op(node: Any) -> Any:
 
 
 def unwrapped(variable: Var) -> Var:
-    """`variable` without the broadcasts, casts and copies around it."""
+    """`variable` without the broadcasts, widening casts and copies around it."""
     while variable.owner is not None and (
         (isinstance(variable.owner.op, DimShuffle) and variable.owner.op.is_left_expand_dims)
-        or isinstance(scalar_op(variable), Cast | Identity)
+        or isinstance(variable.owner.op, ViewOp)
+        or isinstance(scalar_op(variable), Identity)
+        or (isinstance(scalar_op(variable), Cast) and _keeps_values(variable))
     ):
         variable = variable.owner.inputs[0]
     return variable
+
+
+def _keeps_values(cast: Var) -> bool:
+    return bool(np.can_cast(cast.owner.inputs[0].type.dtype, cast.type.dtype))
 
 
 def equals_constant(variable: Var, value: float) -> bool:
@@ -73,11 +84,14 @@ def equals_constant(variable: Var, value: float) -> bool:
     return isinstance(variable, Constant) and bool(np.all(variable.data == value))
 
 
-def dependents(outputs: Sequence[Var], sources: Iterable[Var]) -> set[Var]:
-    """`sources`, and every variable on the way to `outputs` that is computed from them."""
+def dependents(outputs: Sequence[Var], sources: Iterable[Var], by_value: bool = False) -> set[Var]:
+    """`sources`, and every variable on the way to `outputs` that is computed from them; with
+    `by_value`, from more than their shapes."""
     found = set(sources)
     for node in toposort(outputs):
-        if not found.isdisjoint(node.inputs):
+        if not (
+            found.isdisjoint(node.inputs) or (by_value and isinstance(node.op, Shape | Shape_i))
+        ):
             found.update(node.outputs)
     return found
 
@@ -90,21 +104,24 @@ def substitute(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[
     return list(graph_replace(list(outputs), typed, strict=False))
 
 
+@with_doubles
 def stabilised(outputs: Sequence[Var]) -> list[Var]:
     """Rewrite into forms such as softplus, which must happen before differentiating."""
-    checked = rewrite_graph(
-        list(outputs),
-        include=_INLINE,
-        custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
-        clone=True,
-    )
-    return _rewritten(
-        checked,
-        ("canonicalize", "stabilize"),
-        in2out(choose_before_evaluating, exponentials_are_positive),
-    )
+    stages = ("canonicalize", "stabilize")
+    return _rewritten(_checks_as_switches(outputs), stages, in2out(choose_before_evaluating))
 
 
+def as_pymc_compiles(outputs: Sequence[Var]) -> list[Var]:
+    """Rewrite by PyMC's and PyTensor's rules alone."""
+    return simplified(_checks_as_switches(outputs))
+
+
+def _checks_as_switches(outputs: Sequence[Var]) -> Any:
+    switches = in2out(local_check_parameter_to_ninf_switch)
+    return rewrite_graph(list(outputs), include=_INLINE, custom_rewrite=switches, clone=True)
+
+
+@with_doubles
 def simplified(outputs: Sequence[Var]) -> list[Var]:
     """Rewrite for evaluation."""
     return _rewritten(
@@ -123,14 +140,25 @@ def _rewritten(outputs: Sequence[Var], stages: tuple[str, ...], last: Any = None
     return list(result)
 
 
+@with_doubles
 def gradients(cost: Var, variables: Sequence[Var]) -> list[Var] | None:
-    """The gradient of `cost` in each variable, or None where an operation has none."""
+    """The gradient of `cost` in each variable, or None where PyTensor has none."""
+    moved = dependents([cost], variables)
+    if any(getattr(variable.type, "dtype", "").startswith("complex") for variable in moved):
+        return None  # PyTensor's rules are for real numbers.
     try:
         result: Any = grad(cost, list(variables), disconnected_inputs="ignore")
-    except (NotImplementedError, NullTypeGradError):
+    except Exception as error:  # Operations decline under many types.
+        if passed_user_code(error) and not isinstance(error, NotImplementedError):
+            raise
         return None
-    shorter = {node.outputs[0]: softmax_gradient(node) for node in toposort(result)}
-    return substitute(result, {old: new for old, new in shorter.items() if new is not None})
+    return list(result)
+
+
+def with_short_softmax(gradient: Sequence[Var]) -> list[Var]:
+    """`gradient` with a short form for each log-sum-exp's."""
+    shorter = {node.outputs[0]: softmax_gradient(node) for node in toposort(gradient)}
+    return substitute(gradient, {old: new for old, new in shorter.items() if new is not None})
 
 
 def flattened(variables: Iterable[Var]) -> Var:

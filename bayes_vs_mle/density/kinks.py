@@ -12,13 +12,30 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Max, Min, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from bayes_vs_mle.density.graphs import Var, equals_constant, scalar_op, substitute, unwrapped
+from bayes_vs_mle.density.graphs import (
+    Var,
+    dependents,
+    equals_constant,
+    is_real,
+    scalar_op,
+    substitute,
+    unwrapped,
+)
 
 _COMPARISONS = ps.GT | ps.GE | ps.LT | ps.LE
+_ROUNDINGS = (
+    ps.Floor
+    | ps.Ceil
+    | ps.Trunc
+    | ps.RoundHalfToEven
+    | ps.RoundHalfAwayFromZero
+    | ps.IntDiv
+    | ps.Sign
+)
 _PASSES_KINKS = (
     Elemwise | DimShuffle | Sum | Alloc | Reshape | SpecifyShape | Subtensor | AdvancedSubtensor
 )
@@ -52,7 +69,7 @@ def split_kinks(logp: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, list[
         if variable.owner is None or not isinstance(variable.owner.op, _PASSES_KINKS):
             return variable
         kind, inputs = scalar_op(variable), variable.owner.inputs
-        if variable.type.dtype == "float64":
+        if variable.type.dtype == "float64" and all(map(is_real, inputs)):
             if isinstance(kind, ps.Abs):
                 return magnitude(inputs[0], visit(inputs[0]))
             if isinstance(kind, ps.Maximum | ps.Minimum) and can_cross(inputs[0] - inputs[1]):
@@ -79,10 +96,19 @@ def has_jumps(logp: Var, can_cross: Callable[[Var], bool]) -> bool:
         kind = scalar_op(variable)
         if isinstance(kind, _COMPARISONS) and can_cross(pt.sub(*variable.owner.inputs)):
             return True
-        rounds = isinstance(kind, ps.Floor | ps.Ceil | ps.RoundHalfToEven | ps.Sign)
-        if rounds and can_cross(variable.owner.inputs[0] - 0.5):
+        if isinstance(kind, _ROUNDINGS) and can_cross(variable.owner.inputs[0] - 0.5):
             return True
     return False
+
+
+def has_plateaus(variable: Var, parameters: list[Var]) -> bool:
+    """Whether `variable` may keep one value over a whole region of the parameters."""
+    return any(
+        "float" not in getattr(moved.type, "dtype", "")
+        or isinstance(scalar_op(moved), _ROUNDINGS | ps.Maximum | ps.Minimum | ps.Clip)
+        or isinstance(getattr(moved.owner, "op", None), Max | Min)
+        for moved in dependents([variable], parameters, by_value=True)
+    )
 
 
 def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, Var] | None:

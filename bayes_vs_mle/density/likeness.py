@@ -10,6 +10,7 @@ from pytensor.graph.traversal import toposort
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.graphs import Var
+from bayes_vs_mle.density.initial import initial_values
 from bayes_vs_mle.terms import marked_side
 
 
@@ -22,8 +23,8 @@ def with_data_of(density: Density, other: pm.Model) -> Density | None:
     if pairs is None:
         return None
     data = {**density.data, **{old: new.get_value() for old, new in pairs if old in density.data}}
-    data |= symbolic.observations(data)
-    start = symbolic.start_values({}, data)
+    data |= symbolic.source.observations(data)
+    start = initial_values(model, data)
     if any(start[rv].shape != value.shape for rv, value in symbolic.initial.items()):
         return None
     return Density(density.blueprint, data, start)

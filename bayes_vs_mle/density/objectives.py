@@ -1,30 +1,28 @@
 """The terms of the log density, built once, and the objectives that are sums of them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import NormalRV
 
 from bayes_vs_mle.density.compression import compressed_normal
 from bayes_vs_mle.density.graphs import (
     Var,
-    core_op,
     dependents,
     flattened,
-    gradients,
-    simplified,
-    stabilised,
     substitute,
     total,
 )
+from bayes_vs_mle.density.interpreter import Data
 from bayes_vs_mle.density.kinks import has_jumps, split_kinks
 from bayes_vs_mle.density.program import Program
+from bayes_vs_mle.density.reach import Reach
 from bayes_vs_mle.density.repeats import counted_rows
+from bayes_vs_mle.density.summaries import Shortened
 from bayes_vs_mle.density.symbolic import Symbolic
 from bayes_vs_mle.density.walls import Requirement, split_support, without_settled_checks
 
@@ -57,23 +55,26 @@ class _Built:
 
 
 class Objectives:
-    """Programs for the three objectives. With `weighted`, each observation carries a weight."""
+    """Programs for the three objectives. `blueprint.Form` describes the options."""
 
-    def __init__(self, symbolic: Symbolic, weighted: bool) -> None:
-        self.symbolic = symbolic
-        self.weights: dict[str, Var] = {}
+    def __init__(
+        self, symbolic: Symbolic, weighted: bool, any_data: bool, differences: bool
+    ) -> None:
+        self.symbolic, self._differences = symbolic, differences
         self.data_checks: dict[str, Var] = {}
+        self._weights: dict[str, Var] = {}
+        self._shortened: list[Shortened] = []
         self._pieces = list(symbolic.pieces.values())
         self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.roles.latent]
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._walls: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
-        self._now, self._always = symbolic.current_ranges, symbolic.lasting_ranges
+        self._reach = Reach(symbolic, any_data or symbolic.plain)
         for variable, logp in symbolic.logps.items():
             self._add(variable, logp, weighted)
         for rv in symbolic.pieces:
-            term: Term = "latent" if rv in symbolic.roles.latent else "jacobian"
-            self._parts[term].append(symbolic.log_jacobian(rv))
+            if rv not in symbolic.standardised:
+                self._parts[self.term_of_jacobian(rv)].append(symbolic.log_jacobian(rv))
         # Cached for each instance, so that a model's programs are freed with it.
         self.smooth = cache(self._smooth)
         self.value = cache(self._value)
@@ -85,24 +86,49 @@ class Objectives:
         self.pointwise = cache(self._pointwise)
         self.jumps = cache(self._jumps)
 
-    def _term_of(self, variable: Var) -> Term:
+    def term_of(self, variable: Var) -> Term:
         roles = self.symbolic.roles
         if variable in roles.barren:
             return "barren"
-        if variable.name in self.symbolic.observed or roles.sides.get(variable) == "likelihood":
+        side = roles.sides.get(variable) or roles.constants.get(variable)
+        if variable.name in self.symbolic.observed or side == "likelihood":
             return "likelihood"
         return "latent" if variable in roles.latent else "prior"
 
+    def term_of_jacobian(self, rv: Var) -> Term:
+        integrated = rv in self.symbolic.standardised or rv in self.symbolic.roles.latent
+        return self.term_of(rv) if integrated else "jacobian"
+
+    def suits(self, data: Data) -> bool:
+        """Whether the walls and kinks that were discarded are out of reach with these data too."""
+        if data is self.symbolic.data:
+            return True
+        for objective in TERMS:  # This settles every kink that will ever be asked about.
+            self.jumps(objective)
+        return self._reach.is_unchanged_by(data)
+
+    def further_data(self, data: Data, weights: Mapping[str, Any]) -> dict[Var, Any]:
+        """The values of the placeholders that the objectives add to the model's."""
+        further = {slot: weights[name] for name, slot in self._weights.items()}
+        for short in self._shortened:
+            further |= short.values(data)
+        return further
+
     def _add(self, variable: Var, logp: Var, weighted: bool) -> None:
-        symbolic, term = self.symbolic, self._term_of(variable)
-        smooth, requirements = split_support(logp)
-        smooth = without_settled_checks(smooth, self._always.never_negative)
+        symbolic, term, reach = self.symbolic, self.term_of(variable), self._reach
+        if symbolic.plain:
+            smooth, requirements = logp, list[Requirement]()
+            self._holds[term] += [~pt.isneginf(logp)] * (term == "prior")
+        else:
+            smooth, requirements = split_support(logp)
+            smooth = without_settled_checks(smooth, reach.always_holds)
         if weighted and term == "likelihood":
-            weight = self.weights[variable.name] = pt.tensor(shape=smooth.type.shape)
+            weight = pt.tensor(dtype="float64", shape=smooth.type.shape)
+            self._weights[variable.name] = weight
             smooth = pt.switch(weight > 0, weight * smooth, 0.0)
-            requirements = [_only_where(weight > 0, needed) for needed in requirements]
-        elif variable.name in symbolic.observed:
-            smooth = self._shortened(variable, smooth)
+            requirements = [self._only_where(weight > 0, logp, needed) for needed in requirements]
+        elif variable.name in symbolic.observed and not symbolic.plain:
+            smooth = self._shorter(variable, smooth)
         self._parts[term].append(smooth)
         chart = symbolic.charts.get(variable)
         boxed = chart is not None and (chart.implies_support or term == "latent")
@@ -110,18 +136,24 @@ class Objectives:
         for needed in requirements:
             if not symbolic.depends_on_parameters(needed.holds):
                 fixed.append(needed.holds)
-            elif needed.wall is None:
-                self._holds[term].append(needed.holds)
-            elif self._always.never_negative(needed.wall):
+            elif reach.always_holds(needed):
                 continue
-            elif boxed or self._now.never_negative(needed.wall) or not self._is_plain(needed.wall):
-                self._holds[term].append(needed.holds)
-            else:
+            elif not boxed and reach.can_rest_on(needed):
                 self._walls[term].append(needed.wall)
+            else:
+                self._holds[term].append(needed.holds)
         if fixed:
             self.data_checks[variable.name] = _all(fixed)
 
-    def _shortened(self, rv: Var, logp: Var) -> Var:
+    def _only_where(self, counted: Var, logp: Var, needed: Requirement) -> Requirement:
+        """An observation that is left out sets no condition."""
+        value_of = self.symbolic.value_of
+        if not needed.by_entry or value_of(needed.holds).shape != value_of(logp).shape:
+            return needed
+        wall = None if needed.wall is None else pt.switch(counted, needed.wall, np.inf)
+        return replace(needed, holds=needed.holds | ~counted, wall=wall)
+
+    def _shorter(self, rv: Var, logp: Var) -> Var:
         """A cheaper expression with the same sum, where there is one."""
         symbolic = self.symbolic
         observed, short = symbolic.observed[rv.name], None
@@ -131,7 +163,13 @@ class Objectives:
         if short is None and observed.ndim:
             rows = len(symbolic.data[observed])
             short = counted_rows(logp, rows, self._pieces, symbolic.value_of)
-        return logp if short is None else short
+        if short is None:
+            return logp
+        self._shortened.append(short)
+        return short.logp
+
+    def _gradients(self, cost: Var, variables: list[Var]) -> list[Var] | None:
+        return None if self._differences else self.symbolic.gradients(cost, variables)
 
     @cached_property
     def _built(self) -> dict[Term, _Built]:
@@ -140,9 +178,13 @@ class Objectives:
         conditions = [
             _all([*self._holds[term], *(wall >= 0 for wall in self._walls[term])]) for term in terms
         ]
-        graphs = stabilised([*(total(self._parts[term]) for term in terms), *conditions])
-        slopes = [gradients(value, self._pieces) for value in graphs[: len(terms)]]
-        flat = iter(simplified([*graphs, *(part for slope in slopes for part in slope or ())]))
+        graphs = self.symbolic.stabilised(
+            [*(total(self._parts[term]) for term in terms), *conditions]
+        )
+        slopes = [self._gradients(value, self._pieces) for value in graphs[: len(terms)]]
+        flat = iter(
+            self.symbolic.simplified([*graphs, *(part for slope in slopes for part in slope or ())])
+        )
         values, conditions = ([next(flat) for _ in terms] for _ in range(2))
         slopes = [slope and [next(flat) for _ in slope] for slope in slopes]
         return dict(zip(terms, map(_Built, values, conditions, slopes), strict=True))
@@ -176,29 +218,22 @@ class Objectives:
     def _value(self, objective: Objective) -> Program:
         return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
 
-    def _can_cross(self, variable: Var) -> bool:
-        return self._glides(variable) and self._now.changes_sign(variable)
-
-    def _is_plain(self, wall: Var) -> bool:
-        """Whether an optimum could rest on `wall`. On a singular matrix, none can."""
-        factorised = any("linalg" in type(core_op(node)).__module__ for node in toposort([wall]))
-        return self._glides(wall) and not factorised
-
-    def _glides(self, variable: Var) -> bool:
-        """Whether a continuous parameter moves `variable`."""
-        continuous = [p for rv, p in self.symbolic.pieces.items() if "float" in rv.type.dtype]
-        return variable in dependents([variable], continuous)
-
     def _raw(self, objective: Objective) -> Var:
         return total(part for term in TERMS[objective] for part in self._parts[term])
 
     def has_latent_kinks(self, objective: Objective) -> bool:
         """Whether a kink moves with a latent variable."""
-        arguments = [k.argument for k in split_kinks(self._raw(objective), self._can_cross)[1]]
+        arguments = [
+            k.argument for k in split_kinks(self._raw(objective), self._reach.can_cross)[1]
+        ]
         return not dependents(arguments, self._latent).isdisjoint(arguments)
 
     def _jumps(self, objective: Objective) -> bool:
-        return has_jumps(split_kinks(self._raw(objective), self._can_cross)[0], self._can_cross)
+        if self.symbolic.plain:  # Its walls and kinks are not read.
+            return True
+        return has_jumps(
+            split_kinks(self._raw(objective), self._reach.can_cross)[0], self._reach.can_cross
+        )
 
     def _parts_moved(self, objective: Objective, pieces: list[Var]) -> tuple[Var, ...]:
         """Objectives that differ only in other parts share their derivatives in these pieces."""
@@ -207,19 +242,21 @@ class Objectives:
         return tuple(part for part in parts if part in moved)
 
     def _edges(self, objective: Objective) -> EdgePrograms | None:
+        if self.symbolic.plain:
+            return None
         tagged = [(t, wall) for t in self._support_terms(objective) for wall in self._walls[t]]
         return self._edges_of(self._parts_moved(objective, self._pieces), tuple(tagged))
 
     def _edge_programs(
         self, parts: tuple[Var, ...], tagged: tuple[tuple[Term, Var], ...]
     ) -> EdgePrograms | None:
-        logp, kinks = split_kinks(total(parts), self._can_cross)
+        logp, kinks = split_kinks(total(parts), self._reach.can_cross)
         if not kinks and not tagged:
             return None
-        walls = flattened(pt.minimum(wall, 1e300) for _, wall in tagged)
+        walls = flattened(pt.minimum(wall, np.float64(1e300)) for _, wall in tagged)
         natural: dict[Var, Var] = {}
         frozen: dict[Var, Var] = {}
-        signs, multipliers = pt.vector("signs"), pt.vector("multipliers")
+        signs, multipliers = pt.dvector("signs"), pt.dvector("multipliers")
         offset = pt.zeros((), "int64")
         for kink in kinks:  # An inner kink comes before the one that contains it.
             (plain,) = substitute([kink.argument], natural)
@@ -229,8 +266,10 @@ class Objectives:
             frozen |= {kink.sign: block, kink.offset: pt.zeros_like(plain)}
             offset = offset + plain.size
         unbounded = flattened(pt.switch(pt.isinf(wall), 0.0, wall) for _, wall in tagged)
-        (cost,) = stabilised([logp + (multipliers * unbounded).sum() if tagged else logp])
-        slopes = gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
+        (cost,) = self.symbolic.stabilised(
+            [logp + (multipliers * unbounded).sum() if tagged else logp]
+        )
+        slopes = self._gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
         if slopes is None:
             return None
         arguments = flattened(kink.argument for kink in kinks)
@@ -249,30 +288,29 @@ class Objectives:
         return self._curvature_of(self._parts_moved(objective, self._latent))
 
     def _curvature_program(self, parts: tuple[Var, ...]) -> Program | None:
-        symbolic, latent, direction = self.symbolic, self._latent, pt.vector("direction")
-        slope = gradients(stabilised([total(parts)])[0], latent)
+        symbolic, latent, direction = self.symbolic, self._latent, pt.dvector("direction")
+        slope = self._gradients(self.symbolic.stabilised([total(parts)])[0], latent)
         if slope is None:
             return None
         views = symbolic.views(direction)
         along = total(part * views[piece] for part, piece in zip(slope, latent, strict=True))
-        product = gradients(along, self._pieces)
+        product = self._gradients(along, self._pieces)
         return symbolic.program([flattened(product)], direction) if product else None
 
     def _term_value(self, term: Term) -> Program:
         value = self._built[term].value if term in self._built else pt.zeros((), "float64")
         return self.symbolic.program([value], rewrite=False)
 
+    @cached_property
+    def priors(self) -> Program:
+        """Gives the log densities, entry by entry, of all that is not likelihood."""
+        logps = [p for v, p in self.symbolic.logps.items() if self.term_of(v) != "likelihood"]
+        return self.symbolic.program(self.symbolic.stabilised(logps))
+
     def _pointwise(self, term: Term) -> tuple[list[str], Program]:
         """The names in a term, and a program for their log densities entry by entry."""
-        logps = {v.name: p for v, p in self.symbolic.logps.items() if self._term_of(v) == term}
-        return list(logps), self.symbolic.program(stabilised(list(logps.values())))
-
-
-def _only_where(counted: Var, needed: Requirement) -> Requirement:
-    if needed.holds.ndim != counted.ndim or not counted.ndim:
-        return needed
-    wall = None if needed.wall is None else pt.switch(counted, needed.wall, np.inf)
-    return Requirement(needed.holds | ~counted, wall)
+        logps = {v.name: p for v, p in self.symbolic.logps.items() if self.term_of(v) == term}
+        return list(logps), self.symbolic.program(self.symbolic.stabilised(list(logps.values())))
 
 
 def _all(conditions: list[Var]) -> Var:

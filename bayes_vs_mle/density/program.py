@@ -5,56 +5,58 @@ The graph is split in two. What depends on the data alone runs once, in `bind`; 
 """
 
 import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.builders import OpFromGraph
+from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Constant
-from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scalar import Composite
-from pytensor.scalar.loop import ScalarLoop
 from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.basic import BinomialRV
-from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.type import TensorType
 
 from bayes_vs_mle.density.expressions import expression, is_thin
-from bayes_vs_mle.density.graphs import Var, dependents
+from bayes_vs_mle.density.graphs import Var, dependents, is_dense
+from bayes_vs_mle.density.interpreter import Data, Function, Interpreter, has_loops, operation
 
-type Function = Callable[..., Any]
-type Data = Mapping[Var, Any]
+_INTERPRETED_OVERHEAD = 6  # for one step, in operations on short arrays
 
 
 class Program:
-    """`outputs` as a function of `inputs`; every other root of the graph is data."""
+    """`outputs` as a function of `inputs`; every other root of the graph is data.
 
-    def __init__(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> None:
+    A `plain` program is left to the interpreter, as is one that branches with `ifelse`.
+    """
+
+    def __init__(self, inputs: Sequence[Var], outputs: Sequence[Var], plain: bool = False) -> None:
         self.inputs, self.outputs = list(inputs), list(outputs)
         self._varying = dependents(self.outputs, self.inputs)
-        self.roots = [
-            root
-            for root in graph_inputs(self.outputs, blockers=self.inputs)
-            if root not in self._varying and not isinstance(root, Constant)
-        ]
-        self.steps = [n for n in toposort(self.outputs) if n.outputs[0] in self._varying]
-        self._bind = _Source(self._varying).function(self.roots, self.inputs, self.outputs)
+        sources = list(graph_inputs(self.outputs, blockers=self.inputs))
+        self._constants = [root for root in sources if isinstance(root, Constant)]
+        self.roots = [r for r in sources if r not in self._varying and not isinstance(r, Constant)]
+        nodes = list(toposort(self.outputs))
+        self.steps = [node for node in nodes if node.outputs[0] in self._varying]
+        self.is_interpreted = plain or any(isinstance(node.op, IfElse) for node in nodes)
+        if self.is_interpreted:
+            self._interpreter = Interpreter(self.inputs, self.outputs)
+        else:
+            self._bind = _Source(self._varying).function(self.roots, self.inputs, self.outputs)
 
     @property
     def has_loops(self) -> bool:
         """Whether the first call must wait for the compiler."""
-        return any(_loops(node.op) for node in self.steps)
+        return any(has_loops(node.op) for node in self.steps)
 
     def bind(self, data: Data) -> Function:
         """The function for these data. It returns a tuple, one entry for each output."""
+        if self.is_interpreted:
+            return self._interpreter.bind({root: data[root] for root in self.roots})
         with np.errstate(all="ignore"):
             return self._bind(*(data[root] for root in self.roots))
 
@@ -67,18 +69,27 @@ class Program:
 
     @property
     def overhead(self) -> int:
-        """The interpreter's work in one call, in operations on short arrays."""
+        """Python's work in one call, in operations on short arrays."""
+        if self.is_interpreted:
+            return _INTERPRETED_OVERHEAD * len(self.steps)
         return sum(map(_overhead, self.steps)) // 10
 
     def entries_touched(self, data: Data, *inputs: Any) -> int:
         """Roughly the arithmetic in one call: for each step, the size of its largest array."""
         arrays = {
-            node: [v for v in (*node.inputs, *node.outputs) if isinstance(v.type, TensorType)]
-            for node in self.steps
+            node: list(filter(is_dense, (*node.inputs, *node.outputs))) for node in self.steps
         }
         listed = list(dict.fromkeys(v for group in arrays.values() for v in group))
-        values = Program(self.inputs, listed).bind(data)(*inputs)
-        sizes = dict(zip(listed, map(np.size, values), strict=True))
+        if self.is_interpreted:  # A branch that is not taken may be impossible to evaluate.
+            given: list[Any] = [
+                *inputs,
+                *map(data.get, self.roots),
+                *(c.data for c in self._constants),
+            ]
+            sizes = dict.fromkeys(listed, max(map(np.size, given)))
+        else:
+            values = Program(self.inputs, listed).bind(data)(*inputs)
+            sizes = dict(zip(listed, map(np.size, values), strict=True))
         return sum(
             max(map(sizes.__getitem__, group), default=1) * _effort(node.op)
             for node, group in arrays.items()
@@ -98,7 +109,7 @@ def _overhead(node: Any) -> int:
 
 def _effort(op: Any) -> int:
     """Cost for each entry, relative to an addition."""
-    if _loops(op):
+    if has_loops(op):
         return 200
     if isinstance(op, Blockwise) or "linalg" in type(op).__module__:
         return 20
@@ -113,7 +124,7 @@ _CHEAP |= {"EQ", "NEQ", "LT", "LE", "GT", "GE", "AND", "OR", "Second", "Maximum"
 def evaluate(outputs: Sequence[Var], data: Data) -> list[Any]:
     """The values of `outputs`, which depend on `data` alone."""
     with np.errstate(all="ignore"):
-        return list(Program([], outputs).bind(data)())
+        return list(Interpreter([], outputs).bind(data)())
 
 
 class _Source:
@@ -122,7 +133,7 @@ class _Source:
     def __init__(self, varying: set[Var]) -> None:
         self._varying = varying
         self._names: dict[Any, str] = {}
-        self._globals: dict[str, Any] = {}
+        self._globals: dict[str, Any] = {"__name__": __name__}
         self._lines: dict[bool, list[str]] = {False: [], True: []}
 
     def function(self, roots: list[Var], inputs: list[Var], outputs: list[Var]) -> Function:
@@ -214,13 +225,6 @@ def _with_releases(lines: list[str], returned: str) -> Iterator[str]:
             yield f"del {', '.join(sorted(done))}"
 
 
-def _loops(op: Any) -> bool:
-    if isinstance(op, OpFromGraph):
-        return any(_loops(node.op) for node in toposort(op.inner_outputs))
-    inner = getattr(op, "scalar_op", None)
-    return isinstance(op, HasInnerGraph) or isinstance(inner, ScalarLoop)
-
-
 def _lengthwise(matrix: Any) -> Any:
     return np.asarray(matrix, order="F" if matrix.shape[0] > matrix.shape[1] else "C")
 
@@ -232,17 +236,6 @@ def _thinned(value: Any) -> Any:
 def performer(node: Any) -> Function:
     """A function for an operation that has no NumPy expression."""
     op = node.op
-    if isinstance(op, RandomVariable):
-
-        def draw(rng: Any, size: Any, *parameters: Any) -> tuple[Any, Any]:
-            shape = None if size is None else tuple(size)
-            arguments = list(map(np.asarray, parameters))
-            if isinstance(op, BinomialRV):  # PyMC lets a count be a float, and NumPy does not.
-                arguments[0] = arguments[0].astype(np.int64)
-            drawn = op.rng_fn(rng, *arguments, shape)
-            return rng, np.asarray(drawn, dtype=op.dtype)
-
-        return draw
     if isinstance(op, OpFromGraph):
         return Program(op.inner_inputs, op.inner_outputs).bind({})
     if isinstance(op, Split):
@@ -261,33 +254,4 @@ def performer(node: Any) -> Function:
                 zip(step.outputs, Elemwise(step.op)(*given, return_list=True), strict=True)
             )
         return Program(arguments, [known[output] for output in inner.outputs]).bind({})
-    arrays = [isinstance(variable.type, TensorType) for variable in node.inputs]
-    loops = _loops(op)
-
-    def perform(*values: Any) -> list[Any]:
-        given = [np.asarray(v) if array else v for v, array in zip(values, arrays, strict=True)]
-        if loops:
-            return _compiled_loop(node)(*given)
-        cells: list[list[Any]] = [[None] for _ in node.outputs]
-        op.perform(node, given, cells)
-        return [cell[0] for cell in cells]
-
-    if not loops:
-        op.prepare_node(node, None, None, "py")
-    return perform
-
-
-@lru_cache(maxsize=64)
-def _compiled_loop(node: Any) -> Function:
-    """A scan or an iterative special function: far too slow unless compiled."""
-    inputs = [variable.type() for variable in node.inputs]
-    given = [
-        old if isinstance(old, Constant) else new
-        for old, new in zip(node.inputs, inputs, strict=True)
-    ]
-    outputs = node.op.make_node(*given).outputs
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        function = compile_graph(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-    function.trust_input = True
-    return function
+    return operation(node)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pytensor.tensor as pt
 
-from bayes_vs_mle.density.graphs import Var, dependents, flattened, gradients, simplified
+from bayes_vs_mle.density.graphs import Var, dependents, flattened, is_real
 from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.symbolic import Symbolic
 from bayes_vs_mle.results.variable import Role, Variable
@@ -18,8 +18,10 @@ _LONG_WITHOUT_DATA = 100
 class Quantities:
     """A group of variables, laid end to end in one vector."""
 
-    def __init__(self, symbolic: Symbolic, members: Sequence[tuple[Variable, Var]]) -> None:
-        self._symbolic = symbolic
+    def __init__(
+        self, symbolic: Symbolic, members: Sequence[tuple[Variable, Var]], differences: bool
+    ) -> None:
+        self._symbolic, self._differences = symbolic, differences
         self.variables = [variable for variable, _ in members]
         self._graphs = [graph for _, graph in members]
         ends = np.cumsum([0, *(variable.size for variable in self.variables)])
@@ -44,7 +46,9 @@ class Quantities:
     @cached_property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on the quantities that hold for any data."""
-        lows, highs = np.zeros(self.size), np.zeros(self.size)
+        lows, highs = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        if self._symbolic.plain:
+            return lows, highs
         for variable, graph in zip(self.variables, self._graphs, strict=True):
             low, high = self._symbolic.lasting_ranges.of(graph)
             lows[self.slices[variable.name]] = np.broadcast_to(low, variable.shape).ravel()
@@ -71,18 +75,20 @@ class Quantities:
     @cached_property
     def weighted_sum(self) -> Program | None:
         """Gives the sum of the quantities under the weights passed in, and its gradient."""
-        weights = pt.vector("weights")
+        if self._differences:
+            return None
+        weights = pt.vector("weights", dtype="float64")
         flat = flattened(self._graphs)
         cost = pt.switch(pt.eq(weights, 0), 0.0, weights * flat).sum()
-        slope = gradients(cost, list(self._symbolic.pieces.values()))
+        slope = self._symbolic.gradients(cost, list(self._symbolic.pieces.values()))
         return self._symbolic.program([cost, flattened(slope)], weights) if slope else None
 
 
-def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
+def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, Quantities]:
     """The quantities of the default table, and those as long as the data."""
     model, roles = symbolic.model, symbolic.roles
-    named = [*model.free_RVs, *model.deterministics]
-    graphs = symbolic.seeded(simplified(symbolic.in_coordinates(named)))
+    named = [*model.free_RVs, *filter(is_real, model.deterministics)]
+    graphs = symbolic.seeded(symbolic.simplified(symbolic.in_coordinates(named)))
     point = symbolic.coordinates(symbolic.initial, symbolic.data)
     data = {**symbolic.data, symbolic.rng: np.random.default_rng(0)}
     with np.errstate(all="ignore"):
@@ -100,13 +106,13 @@ def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
         is_long = role == "derived" and (
             not lengths.isdisjoint(shape)
             or size > _LONG_WITHOUT_DATA
-            or f"{source.name}_unobserved" in model.named_vars
+            or source in roles.imputed.values()
         )
         if graph in random or not size or (is_long and size > MOST_LONG_ENTRIES):
             continue
         variable = describe(symbolic, source.name, shape, role, is_long)
         (long if is_long else main).append((variable, graph))
-    return Quantities(symbolic, main), Quantities(symbolic, long)
+    return Quantities(symbolic, main, differences), Quantities(symbolic, long, differences)
 
 
 def describe(

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import toposort
 from pytensor.scalar import math as special
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.elemwise import DimShuffle
@@ -16,8 +17,9 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.special import Softmax
 
-from bayes_vs_mle.density.graphs import Var, scalar_op
-from bayes_vs_mle.density.program import Data, evaluate
+from bayes_vs_mle.density.graphs import Var, is_real, scalar_op
+from bayes_vs_mle.density.interpreter import Data
+from bayes_vs_mle.density.program import evaluate
 
 type Range = tuple[Any, Any]
 
@@ -31,7 +33,7 @@ _RISING: dict[type, Callable[[Any], Any]] = {
 _FIXED = {special.Erf: (-1, 1), special.Erfc: (0, 2), ps.Sin: (-1, 1), ps.Cos: (-1, 1)}
 _SELECTS = (
     subtensor.Subtensor | subtensor.AdvancedSubtensor | Reshape | SpecifyShape
-    | basic.Alloc | DimShuffle
+    | basic.Alloc | DimShuffle | ViewOp
 )  # fmt: skip
 
 
@@ -39,16 +41,30 @@ class Ranges:
     """Bounds on any variable, given bounds on some and the values of `data`."""
 
     def __init__(self, known: Mapping[Var, Range], data: Data) -> None:
-        self._known, self._data = dict(known), data
+        self._known, self._data, self._fixed = dict(known), data, set(data)
 
     def never_negative(self, variable: Var) -> bool:
         return bool(np.all(self.of(variable)[0] >= 0))
 
-    def changes_sign(self, variable: Var) -> bool:
+    def keeps_sign(self, variable: Var) -> bool:
         low, high = self.of(variable)
-        return bool(np.any((low < 0) & (high > 0)))
+        return not np.any((low < 0) & (high > 0))
 
     def of(self, variable: Var) -> Range:
+        # In order and without recursion: a Python loop makes a graph thousands deep.
+        unknown = [] if variable in self._known else list(toposort([variable], self._known))
+        for node in unknown:
+            if all(map(self._is_fixed, node.inputs)):
+                self._fixed.update(node.outputs)
+            else:
+                for output in node.outputs:
+                    self._range(output)
+        return self._range(variable)
+
+    def _is_fixed(self, variable: Var) -> bool:
+        return variable in self._fixed or isinstance(variable, Constant)
+
+    def _range(self, variable: Var) -> Range:
         if variable not in self._known:
             with np.errstate(all="ignore"):
                 low, high = self._derive(variable)
@@ -56,18 +72,24 @@ class Ranges:
         return self._known[variable]
 
     def _derive(self, variable: Var) -> Range:
-        if all(isinstance(r, Constant) or r in self._data for r in graph_inputs([variable])):
+        if not is_real(variable):
+            return _ANY
+        if self._is_fixed(variable):
             value = np.asarray(evaluate([variable], self._data)[0], dtype=float)
             return value, value
         if variable.owner is None:
             return _ANY
+        if variable.type.dtype == "bool":
+            return 0.0, 1.0
         op, inputs = variable.owner.op, variable.owner.inputs
         if scalar_op(variable) is not None:
-            return _elementwise(type(op.scalar_op), [self.of(given) for given in inputs])
+            low, high = _elementwise(type(op.scalar_op), list(map(self._range, inputs)))
+            is_whole = np.dtype(variable.type.dtype).kind in "iu"
+            return (np.trunc(low), np.trunc(high)) if is_whole else (low, high)
         if isinstance(op, Softmax):
             return 0.0, 1.0
         if isinstance(op, _SELECTS | basic.Join | basic.MakeVector):
-            parts = [self.of(v) for v in (inputs[:1] if isinstance(op, _SELECTS) else inputs)]
+            parts = [self._range(v) for v in (inputs[:1] if isinstance(op, _SELECTS) else inputs)]
             return (
                 min(np.min(low, initial=np.inf) for low, _ in parts),
                 max(np.max(high, initial=-np.inf) for _, high in parts),
@@ -96,12 +118,14 @@ def _elementwise(kind: type, ranges: list[Range]) -> Range:
     if kind in (ps.Maximum, ps.Minimum):
         pick = np.maximum if kind is ps.Maximum else np.minimum
         return pick(low, ranges[1][0]), pick(high, ranges[1][1])
-    if kind is ps.Clip:
-        return ranges[1][0], ranges[2][1]
+    if kind is ps.Clip:  # The two bounds may cross.
+        return _either(ranges[1], ranges[2])
     if kind is ps.Switch:
-        return np.minimum(ranges[1][0], ranges[2][0]), np.maximum(ranges[1][1], ranges[2][1])
+        ends = zip(ranges[1], ranges[2], _either(ranges[1], ranges[2]), strict=True)
+        low, high = (np.where(low == high, np.where(low, yes, no), both) for yes, no, both in ends)
+        return low, high
     positive = [bool(np.all(part[0] >= 0)) for part in ranges]
-    squared = kind is ps.Pow and all(np.all(np.mod(end, 2) == 0) for end in ranges[1])
+    squared = kind is ps.Pow and np.all((np.equal(*ranges[1])) & (np.mod(ranges[1][0], 2) == 0))
     if (
         kind in (ps.Abs, ps.Sqr)
         or squared
@@ -110,6 +134,10 @@ def _elementwise(kind: type, ranges: list[Range]) -> Range:
     ):
         return 0.0, np.inf
     return _FIXED.get(kind, _ANY)
+
+
+def _either(one: Range, other: Range) -> Range:
+    return np.minimum(one[0], other[0]), np.maximum(one[1], other[1])
 
 
 def _product(left: Range, right: Range) -> Range:

@@ -2,16 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.rewriting.basic import node_rewriter
-from pytensor.graph.traversal import toposort
 from pytensor.scalar.math import Softplus
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.special import LogSumExp
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.symbolic import FusibleSymbolicOpDerivative
 
 
@@ -33,22 +29,6 @@ def choose_before_evaluating(fgraph: Any, node: Any) -> list[Any] | None:
     return [result] if result is not None and result.type == node.outputs[0].type else None
 
 
-@node_rewriter([pt.eq])
-def exponentials_are_positive(fgraph: Any, node: Any) -> list[Any] | None:
-    """PyMC guards a Poisson rate against zero, which with a log link it cannot be."""
-    value, other = node.inputs
-    constant = getattr(other, "data", np.nan)
-    exponent = _operand(value, ps.Exp) if np.all(constant == 0) else None
-    exponent = value if np.all(constant == -np.inf) else exponent
-    if exponent is None or not all(_is_linear(step.op) for step in toposort([exponent])):
-        return None
-    return (
-        [pt.zeros_like(value, dtype="bool")]
-        if value.type.shape == node.outputs[0].type.shape
-        else None
-    )
-
-
 def softmax_gradient(node: Any) -> Any:
     """A short form for the gradient of a log-sum-exp, if `node` is one. PyTensor's own
     differentiates the maximum that it subtracts, which triples a mixture's cost."""
@@ -60,12 +40,6 @@ def softmax_gradient(node: Any) -> Any:
         return None
     shift = pt.expand_dims(pt.switch(pt.isinf(total), 0.0, total), op.axis)
     return pt.expand_dims(weight, op.axis) * pt.exp(terms - shift)
-
-
-def _is_linear(op: Any) -> bool:
-    if isinstance(op, Elemwise):
-        return isinstance(op.scalar_op, ps.Add | ps.Sub | ps.Mul | ps.Neg | ps.Cast)
-    return isinstance(op, Dot | DimShuffle | Subtensor | AdvancedSubtensor)
 
 
 def _chosen_first(test: Any, yes: Any, no: Any) -> Any:

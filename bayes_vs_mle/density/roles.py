@@ -5,20 +5,27 @@ from dataclasses import dataclass
 
 import pymc as pm
 from pymc.distributions.simulator import SimulatorRV
+from pymc.distributions.transforms import _default_transform
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.basic import AllocEmpty
 from pytensor.tensor.shape import Shape
-from pytensor.tensor.type import TensorType
+from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
-from bayes_vs_mle.density.graphs import Var
+from bayes_vs_mle.density.graphs import Var, unwrapped
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.terms import marked_side
 
 
 @dataclass(frozen=True)
 class Roles:
-    """`barren` variables touch no data, as missing values and forecasts do: they integrate to 1."""
+    """`barren` variables touch no data, as missing values and forecasts do: they integrate to 1.
+
+    `sides` holds the Potentials that depend on a parameter, and `constants` the others.
+    """
 
     sides: Mapping[Var, str | None]
+    constants: Mapping[Var, str | None]
+    imputed: Mapping[Var, Var]  # missing entries, and the Deterministic that they complete
     parents: Mapping[Var, set[Var]]
     latent: set[Var]
     barren: set[Var]
@@ -36,21 +43,28 @@ def read_roles(
     """Sort the model's variables, and refuse a model that has nothing to estimate."""
     if not model.free_RVs:
         raise InputError("the model has no parameters: every random variable is observed")
-    if any(not isinstance(rv.type, TensorType) for rv in model.basic_RVs):
-        raise InputError("pymc.dims variables are not supported; use pm.Normal(..., dims=...)")
-    sides = _sides(model, potentials or {})
-    evidence = [*model.observed_RVs, *(p for p, side in sides.items() if side != "prior")]
-    if not evidence:
-        raise InputError("the model has no data: add observed=... or a likelihood_term")
     free = set(model.free_RVs)
     parents = {v: _parents(v, model) & free for v in (*model.basic_RVs, *model.potentials)}
+    marks = _marks(model, potentials or {})
+    constants = {potential: side for potential, side in marks.items() if not parents[potential]}
+    sides = {potential: side for potential, side in marks.items() if parents[potential]}
+    candidates = [potential for potential, side in sides.items() if side != "prior"]
+    if not model.observed_RVs and len(candidates) == 1:
+        sides[candidates[0]] = "likelihood"
+    evidence = [*model.observed_RVs, *(p for p, side in sides.items() if side != "prior")]
+    if not evidence and "likelihood" not in constants.values():
+        raise InputError("the model has no data: add observed=... or a likelihood_term")
     direct = set().union(*(parents[variable] for variable in evidence))
     if not direct:
         raise InputError("the data do not depend on any parameter of the model")
     informed = _closure([*model.observed_RVs, *model.potentials], parents)
-    barren = {v for v in free - informed if parents[v] or _is_imputed(v)}
+    imputed = _imputed(model)
+    # A transform such as `ordered` cuts a density off, and what remains does not integrate to 1.
+    cut_off = [v for v in free - informed if parents[v] and _restricts(v, model)]
+    informed |= {*cut_off, *_closure(cut_off, parents)}
+    barren = {v for v in free - informed if parents[v] or v in imputed}
     if latent is None:
-        chosen = {v for v in free - barren if _is_imputed(v) or parents[v] - direct}
+        chosen = {v for v in free - barren if v in imputed or v in cut_off or parents[v] - direct}
         for variable in model.free_RVs:  # In order of definition, so parents come first.
             if variable not in barren and parents[variable] & chosen:
                 chosen.add(variable)
@@ -64,29 +78,29 @@ def read_roles(
         if v.ndim and v not in chosen | barren and not parents[v] and _is_normal(v)
     )
     simulated = any(isinstance(v.owner.op, SimulatorRV) for v in model.basic_RVs)
-    return Roles(sides, parents, chosen, barren, offsets, simulated)
+    return Roles(sides, constants, imputed, parents, chosen, barren, offsets, simulated)
 
 
-def _sides(model: pm.Model, given: Mapping[str, str]) -> dict[Var, str | None]:
+def _marks(model: pm.Model, given: Mapping[str, str]) -> dict[Var, str | None]:
     names = [potential.name for potential in model.potentials]
     for name, side in given.items():
         if name not in names:
             raise InputError(f"no Potential is named {name!r}; the model has {names or 'none'}")
         if side not in ("prior", "likelihood"):
             raise InputError(f"potentials[{name!r}] must be 'prior' or 'likelihood'; got {side!r}")
-    sides = {p: given.get(p.name, marked_side(p)) for p in model.potentials}
-    candidates = [potential for potential, side in sides.items() if side != "prior"]
-    if not model.observed_RVs and len(candidates) == 1:
-        sides[candidates[0]] = "likelihood"
-    return sides
+    return {p: given.get(p.name, marked_side(p)) for p in model.potentials}
 
 
 def _parents(variable: Var, model: pm.Model) -> set[Var]:
-    """The random variables whose values, not merely shapes, `variable` is computed from."""
+    """The random variables whose values, not merely shapes, the density of `variable` uses."""
     random = set(model.basic_RVs)
     inputs = variable.owner.inputs if variable in random else [variable]
     shapes = [v for v in ancestors(inputs, random) if v.owner and isinstance(v.owner.op, Shape)]
-    return random.intersection(ancestors(inputs, [*random, *shapes]))
+    found = random.intersection(ancestors(inputs, [*random, *shapes]))
+    # PyMC puts the whole density of a partly missing joint distribution on its observed part.
+    if variable in model.observed_RVs and getattr(variable.owner.op, "ndim_supp", None) != 0:
+        found |= random.intersection(variable.owner.outputs) - {variable}
+    return found
 
 
 def _closure(roots: Iterable[Var], parents: Mapping[Var, set[Var]]) -> set[Var]:
@@ -108,8 +122,24 @@ def _named(model: pm.Model, names: Sequence[str]) -> set[Var]:
     return {free[name] for name in wanted}
 
 
-def _is_imputed(variable: Var) -> bool:
-    return str(variable.name).endswith("_unobserved")
+def _imputed(model: pm.Model) -> dict[Var, Var]:
+    """PyMC fills an empty array with the missing entries, and then with the observed ones."""
+    found = {}
+    for whole in model.deterministics:
+        base, parts = unwrapped(whole), []
+        while isinstance(getattr(base.owner, "op", None), AdvancedIncSubtensor):
+            base, part = base.owner.inputs[:2]
+            parts.append(unwrapped(part))
+        is_empty = isinstance(getattr(base.owner, "op", None), AllocEmpty)
+        if is_empty and len(parts) == 2 and parts[0] in model.observed_RVs:
+            found[parts[1]] = whole
+    return found
+
+
+def _restricts(variable: Var, model: pm.Model) -> bool:
+    transform = model.rvs_to_transforms[variable]
+    default = _default_transform(variable.owner.op, variable)
+    return transform is not None and type(transform) is not type(default)
 
 
 def _is_normal(variable: Var) -> bool:

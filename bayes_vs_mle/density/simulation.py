@@ -8,7 +8,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.logprob.basic import conditional_logp
 from pytensor.tensor.random.basic import NormalRV
 
-from bayes_vs_mle.density.graphs import Var, flattened, simplified, stabilised, substitute, total
+from bayes_vs_mle.density.graphs import Var, flattened, substitute, total
 from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.symbolic import Symbolic
 
@@ -29,14 +29,14 @@ class Simulation:
         symbolic = self._symbolic
         fixed = {rv: pt.as_tensor(symbolic.initial[rv]) for rv in self.flat}
         drawn = substitute([rv.copy() for rv in self._model.free_RVs], fixed)
-        return Program([symbolic.rng], symbolic.seeded(drawn))
+        return symbolic.compile([symbolic.rng], symbolic.seeded(drawn))
 
     @cached_property
     def joint(self) -> Program:
         """(rng) -> each free variable from a proper prior, then each observed one given those."""
         model = self._model
         drawn = self._symbolic.seeded([*model.free_RVs, *model.observed_RVs])
-        return Program([self._symbolic.rng], drawn)
+        return self._symbolic.compile([self._symbolic.rng], drawn)
 
     @cached_property
     def data(self) -> Program:
@@ -60,7 +60,7 @@ class Simulation:
     def quantiles(self) -> Program | None:
         """(coordinates, probabilities...) -> the observed variables; None with no inverse cdf."""
         symbolic, observed = self._symbolic, self._model.observed_RVs
-        chances = [pt.tensor(shape=(None,) * rv.ndim) for rv in observed]
+        chances = [pt.tensor(dtype="float64", shape=(None,) * rv.ndim) for rv in observed]
         try:
             graphs = [
                 pm.icdf(self._in_coordinates(rv), p, warn_rvs=False)
@@ -68,11 +68,11 @@ class Simulation:
             ]
         except (NotImplementedError, AttributeError, ValueError):
             return None
-        return symbolic.program(stabilised(graphs), *chances)
+        return symbolic.program(symbolic.stabilised(graphs), *chances)
 
     def _in_coordinates(self, rv: Var) -> Var:
-        node = rv.owner.clone_with_new_inputs(self._symbolic.in_coordinates(rv.owner.inputs))
-        return node.outputs[rv.index]
+        inputs = self._symbolic.in_coordinates(rv.owner.inputs, widen=False)
+        return rv.owner.clone_with_new_inputs(inputs).outputs[rv.index]
 
     @cached_property
     def closeness(self) -> Program:
@@ -80,7 +80,7 @@ class Simulation:
         symbolic, model = self._symbolic, self._model
         logps = conditional_logp(symbolic.stand_ins, warn_rvs=False)
         terms = [*(logps[symbolic.stand_ins[rv]] for rv in model.observed_RVs), *model.potentials]
-        graphs = symbolic.seeded(stabilised([total(symbolic.in_coordinates(terms))]))
+        graphs = symbolic.seeded(symbolic.stabilised([total(symbolic.in_coordinates(terms))]))
         return symbolic.program(graphs, symbolic.rng, rewrite=False)
 
     @cached_property
@@ -99,4 +99,4 @@ class Simulation:
             mean, sigma = symbolic.parameters_of(rv)
             misses.append(symbolic.observed[rv.name] - mean)
             widths.append(pt.second(misses[-1], sigma))
-        return symbolic.program(simplified([flattened(misses), flattened(widths)]), rewrite=False)
+        return symbolic.program([flattened(misses), flattened(widths)])

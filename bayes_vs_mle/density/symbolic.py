@@ -5,53 +5,64 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-from pymc.initial_point import make_initial_point_expression
-from pymc.logprob.basic import conditional_logp
-from pytensor.compile.sharedvalue import SharedVariable
+from pymc.distributions.dist_math import check_parameters
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 
 from bayes_vs_mle.density import charts
-from bayes_vs_mle.density.graphs import Var, dependents, simplified, substitute
+from bayes_vs_mle.density.graphs import (
+    Var,
+    dependents,
+    gradients,
+    simplified,
+    stabilised,
+    substitute,
+    with_short_softmax,
+)
+from bayes_vs_mle.density.interpreter import Data
+from bayes_vs_mle.density.logps import Logps
+from bayes_vs_mle.density.precision import in_double_precision, widened_type
 from bayes_vs_mle.density.program import Program, evaluate
 from bayes_vs_mle.density.ranges import Ranges
 from bayes_vs_mle.density.roles import Roles
-from bayes_vs_mle.errors import InputError
 
 
 class Symbolic:
     """Holds a placeholder for each variable's coordinates and for each observed array.
 
-    Latent variables get unconstrained coordinates, so that they can be integrated over. With
-    `centred=False` normal ones are standardised as well.
+    Latent variables get unconstrained coordinates, so that they can be integrated over. Unless
+    `centred`, normal ones are standardised as well. A `plain` one leaves PyMC's graphs as they are.
     """
 
-    def __init__(self, model: pm.Model, roles: Roles, centred: bool) -> None:
-        self.model, self.roles = model, roles
+    def __init__(
+        self,
+        source: Logps,
+        roles: Roles,
+        data: Data,
+        initial: Mapping[Var, Any],
+        centred: bool,
+        plain: bool,
+    ) -> None:
+        self.source, self.roles, self.data, self.initial = source, roles, data, initial
+        self.model, self.stand_ins, self.observed = source.model, source.stand_ins, source.observed
+        self.plain, model = plain, source.model
         self.vector = pt.vector("coordinates", dtype="float64")
         self.rng = random_generator_type("rng")
-        self.stand_ins = {rv: rv.type(rv.name) for rv in model.basic_RVs}
-        self.observed = {rv.name: self.stand_ins[rv] for rv in model.observed_RVs}
-        self.data = self.read_data(model)
-        self.initial = self._initial_values({}, self.data)
         self.standardised = {
             rv
-            for rv in (roles.barren if centred else roles.latent | roles.barren)
+            for rv in (() if plain else roles.barren if centred else roles.latent | roles.barren)
             if type(rv.owner.op) in (NormalRV, MvNormalRV) and not model.rvs_to_transforms[rv]
         }
+        self._at_start = {self.stand_ins[rv]: pt.constant(value) for rv, value in initial.items()}
         self.charts = {rv: self._chart(rv) for rv in model.free_RVs}
-        self._forward = Program(
-            [self.stand_ins[rv] for rv in model.free_RVs],
-            [chart.coordinate(self.stand_ins[rv]) for rv, chart in self.charts.items()],
-        )
-        with np.errstate(all="ignore"):
-            shapes = map(np.shape, self._forward.bind(self.data)(*self.initial.values()))
+        wide = {self.stand_ins[rv]: widened_type(rv)() for rv in model.free_RVs}
+        forward = [chart.coordinate(self.stand_ins[rv]) for rv, chart in self.charts.items()]
+        self._forward = self.compile(list(wide.values()), in_double_precision(forward, wide))
         self.pieces = {
-            rv: pt.tensor(dtype="float64", shape=shape)
-            for rv, shape in zip(model.free_RVs, shapes, strict=True)
+            rv: pt.tensor(dtype="float64", shape=np.shape(part))
+            for rv, part in zip(model.free_RVs, self._parts(initial, data), strict=True)
         }
         ends = np.cumsum([0, *(np.prod(p.type.shape, dtype=int) for p in self.pieces.values())])
         self.slices = {
@@ -64,39 +75,28 @@ class Symbolic:
                 value = value.astype(rv.type.dtype)
             (self.values[self.stand_ins[rv]],) = substitute([value], self.values)
 
-    def read_data(self, model: pm.Model) -> dict[Var, Any]:
-        """The current values of the model's shared variables and observed arrays."""
-        given = [model.rvs_to_values[rv] for rv in model.observed_RVs]
-        given += [
-            rv.owner.op.epsilon for rv in model.observed_RVs if hasattr(rv.owner.op, "epsilon")
-        ]
-        graphs = [*model.basic_RVs, *model.potentials, *model.deterministics, *given]
-        data = {
-            root: root.get_value()
-            for root in graph_inputs(graphs)
-            if isinstance(root, SharedVariable) and not isinstance(root.type, RandomGeneratorType)
-        }
-        return data | self.observations(data)
-
-    def observations(self, data: Mapping[Var, Any]) -> dict[Var, Any]:
-        """The observed arrays that follow from the shared variables in `data`."""
-        if not self._observations.roots or set(self._observations.roots) <= set(data):
-            values = self._observations.bind(data)()
-            return dict(zip(self.observed.values(), map(np.asarray, values), strict=True))
-        raise InputError("observed data must be fixed: a Minibatch has no single likelihood")
-
-    @cached_property
-    def _observations(self) -> Program:
-        return Program([], [self.model.rvs_to_values[rv] for rv in self.model.observed_RVs])
-
-    def in_coordinates(self, graphs: Sequence[Var]) -> list[Var]:
+    def in_coordinates(self, graphs: Sequence[Var], widen: bool = True) -> list[Var]:
         """`graphs` with each random variable replaced by its coordinates' value, or its data."""
-        return substitute(substitute(graphs, self.stand_ins), self.values)
+        placed = substitute(self.source.of_values(graphs), self.values)
+        return in_double_precision(placed, {}) if widen else placed
+
+    def stabilised(self, graphs: Sequence[Var]) -> list[Var]:
+        return list(graphs) if self.plain else stabilised(graphs)
+
+    def simplified(self, graphs: Sequence[Var]) -> list[Var]:
+        return list(graphs) if self.plain else simplified(graphs)
+
+    def gradients(self, cost: Var, variables: Sequence[Var]) -> list[Var] | None:
+        found = gradients(cost, variables)
+        return found if found is None or self.plain else with_short_softmax(found)
+
+    def compile(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> Program:
+        return Program(inputs, outputs, self.plain)
 
     def program(self, outputs: Sequence[Var], *extra: Var, rewrite: bool = True) -> Program:
         """`outputs`, written in the pieces, as a function of the vector and of `extra`."""
-        outputs = simplified(outputs) if rewrite else outputs
-        return Program([self.vector, *extra], substitute(outputs, self.views(self.vector)))
+        outputs = self.simplified(outputs) if rewrite else outputs
+        return self.compile([self.vector, *extra], substitute(outputs, self.views(self.vector)))
 
     def views(self, vector: Var) -> dict[Var, Var]:
         """Each piece as a part of `vector`."""
@@ -110,24 +110,21 @@ class Symbolic:
     @cached_property
     def logps(self) -> dict[Var, Var]:
         """Each random variable's and Potential's log density, entry by entry."""
-        model = self.model
-        known = {
-            rv: value
-            for rv, value in self.stand_ins.items()
-            if not (self.roles.simulated and rv in model.observed_RVs)
-        }
-        try:
-            found = conditional_logp(known, warn_rvs=False)
-        except (NotImplementedError, RuntimeError) as error:
-            raise InputError(f"PyMC cannot write this model's log density: {error}") from error
-        graphs = self.in_coordinates([*(found[v] for v in known.values()), *model.potentials])
-        logps = dict(zip([*known, *model.potentials], graphs, strict=True))
+        written = self.source.graphs
+        logps = dict(zip(written, self.in_coordinates(list(written.values())), strict=True))
         for rv in self.standardised:
-            logps[rv] = -0.5 * (pt.sqr(self.pieces[rv]) + np.log(2 * np.pi))
+            logps[rv] = self._standard_normal(rv)
         return logps
 
+    def _standard_normal(self, rv: Var) -> Var:
+        """It includes the Jacobian, and keeps the condition that the scale was under."""
+        logp = -0.5 * (pt.sqr(self.pieces[rv]) + np.log(2 * np.pi))
+        if rv.owner.op.ndim_supp:  # The factorisation itself fails for a bad covariance.
+            return logp
+        return check_parameters(logp, self.parameters_of(rv)[1] > 0, msg="sigma > 0")
+
     def log_jacobian(self, rv: Var) -> Var:
-        return substitute([self.charts[rv].log_jacobian(self.pieces[rv])], self.values)[0]
+        return self.in_coordinates([self.charts[rv].log_jacobian(self.pieces[rv])])[0]
 
     @cached_property
     def box(self) -> Program:
@@ -136,12 +133,11 @@ class Symbolic:
         for rv, piece in self.pieces.items():
             blank = pt.zeros(piece.type.shape, "float64")
             sides += [blank + side for side in self.charts[rv].box(blank)]
-        return Program([], sides)
+        return self.compile([], sides)
 
-    @cached_property
-    def current_ranges(self) -> Ranges:
-        """Bounds that follow from the box and the model's present data."""
-        return Ranges(self._sides(), self.data)
+    def ranges_given(self, data: Data) -> Ranges:
+        """Bounds that follow from the box and these data."""
+        return Ranges(self._sides(data), data)
 
     @cached_property
     def lasting_ranges(self) -> Ranges:
@@ -150,32 +146,26 @@ class Symbolic:
         pairs = zip(
             self.pieces.values(), self.box.outputs[::2], self.box.outputs[1::2], strict=True
         )
-        fixed = [piece for piece, *sides in pairs if movable.isdisjoint(sides)]
-        return Ranges({piece: r for piece, r in self._sides().items() if piece in fixed}, {})
+        fixed = {piece for piece, *sides in pairs if movable.isdisjoint(sides)}
+        return Ranges({p: sides for p, sides in self._sides(self.data).items() if p in fixed}, {})
 
-    def _sides(self) -> dict[Var, tuple[Any, Any]]:
-        box = self.box.bind(self.data)()
+    def _sides(self, data: Data) -> dict[Var, tuple[Any, Any]]:
+        box = self.box.bind(data)()
         return dict(zip(self.pieces.values(), zip(box[::2], box[1::2], strict=True), strict=True))
 
-    def coordinates(self, values: Mapping[Var, Any], data: Mapping[Var, Any]) -> np.ndarray:
-        """The vector at which the variables take these values."""
+    def _parts(self, values: Mapping[Var, Any], data: Data) -> Sequence[Any]:
+        pairs = zip(self.model.free_RVs, self._forward.inputs, strict=True)
         with np.errstate(all="ignore"):
-            parts = self._forward.bind(data)(*(values[rv] for rv in self.pieces))
-        return np.concatenate([np.ravel(part) for part in parts]).astype(float)
+            return self._forward.bind(data)(*(np.asarray(values[v], x.dtype) for v, x in pairs))
 
-    def start_values(self, start: Mapping[str, Any], data: Mapping[Var, Any]) -> dict[Var, Any]:
-        """PyMC's initial values, overridden by `start`."""
-        free = {rv.name: rv for rv in self.model.free_RVs}
-        given = {}
-        for name, value in start.items():
-            if name not in free:
-                raise InputError(f"{name!r} is not a parameter; the model has: {', '.join(free)}")
-            like = self.initial[free[name]]
-            try:
-                given[free[name]] = np.broadcast_to(value, like.shape).astype(like.dtype)
-            except (TypeError, ValueError) as error:
-                raise InputError(f"{name!r} needs numbers of shape {like.shape}") from error
-        return self._initial_values(given, data) if given or data is not self.data else self.initial
+    def coordinates(self, values: Mapping[Var, Any], data: Data) -> np.ndarray:
+        """The vector at which the variables take these values."""
+        parts = [
+            # An effect whose scale is zero stands for any standardised value.
+            np.nan_to_num(part, posinf=0, neginf=0) if rv in self.standardised else part
+            for rv, part in zip(self.pieces, self._parts(values, data), strict=True)
+        ]
+        return np.concatenate([np.ravel(part) for part in parts]).astype(float)
 
     def seeded(self, graphs: Sequence[Var]) -> list[Var]:
         """`graphs` drawing from `self.rng`, which leaves the model's own generators alone."""
@@ -189,41 +179,25 @@ class Symbolic:
     def value_of(self, variable: Var) -> Any:
         """What a graph in the pieces comes to at the initial point."""
         point = self.coordinates(self.initial, self.data)
-        with np.errstate(all="ignore"):
-            return self.program([variable], rewrite=False).bind(self.data)(point)[0]
+        pieces = {p: point[self.slices[v]].reshape(p.type.shape) for v, p in self.pieces.items()}
+        return evaluate([variable], {**self.data, **pieces})[0]
 
     def parameters_of(self, rv: Var) -> list[Var]:
         """The arguments of a variable's distribution, in the pieces."""
         return self.in_coordinates(rv.owner.op.dist_params(rv.owner))
 
-    def _initial_values(self, given: Mapping[Var, Any], data: Mapping[Var, Any]) -> dict[Var, Any]:
-        model = self.model
-        graphs = make_initial_point_expression(
-            free_rvs=model.free_RVs,
-            rvs_to_transforms={},
-            initval_strategies={**model.rvs_to_initial_values, **given},
-            jitter_rvs=set(),
-            default_strategy="support_point",
-            return_transformed=False,
-        )
-        graphs = self.seeded(simplified(graphs))
-        # PyMC hands back copies of the shared variables, which keep the originals' storage.
-        stored = {id(r.container.storage): v for r, v in data.items() if hasattr(r, "container")}
-        copies = [root for root in graph_inputs(graphs) if isinstance(root, SharedVariable)]
-        known = {root: stored.get(id(root.container.storage), root.get_value()) for root in copies}
-        values = evaluate(graphs, {**known, self.rng: np.random.default_rng(0)})
-        return dict(zip(model.free_RVs, map(np.asarray, values), strict=True))
-
     def _chart(self, rv: Var) -> charts.Chart:
         transform = self.model.rvs_to_transforms[rv]
-        inputs = substitute(rv.owner.inputs, self.stand_ins) if transform else []
+        inputs = self.source.of_values(rv.owner.inputs) if transform else []
         if rv in self.standardised:
-            arguments = substitute(rv.owner.op.dist_params(rv.owner), self.stand_ins)
-            standardise = (
-                charts.whitened_chart if rv.owner.op.ndim_supp else charts.standardised_chart
-            )
-            return standardise(*arguments)
+            mean, spread = self.source.of_values(rv.owner.op.dist_params(rv.owner))
+            if rv.owner.op.ndim_supp:
+                return charts.whitened_chart(mean, spread, self._is_square)
+            return charts.standardised_chart(mean, spread)
         if rv in self.roles.latent:
             return charts.unconstrained_chart(transform, inputs)
-        free = [self.stand_ins[other] for other in self.model.free_RVs]
-        return charts.natural_chart(transform, inputs, free)
+        return charts.natural_chart(transform, inputs, self._at_start)
+
+    def _is_square(self, matrix: Var) -> bool:
+        (value,) = evaluate(substitute([matrix], self._at_start), self.data)
+        return bool(value.shape[-1] == value.shape[-2])

@@ -21,9 +21,10 @@ from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from bayes_vs_mle.density.graphs import Var
+from bayes_vs_mle.density.graphs import Var, is_real
+from bayes_vs_mle.density.interpreter import Data
 from bayes_vs_mle.density.machine import Code, run
-from bayes_vs_mle.density.program import Data, Program, performer
+from bayes_vs_mle.density.program import Program, performer
 
 _STEP_SECONDS = 3e-9
 _DEAR_STEPS = 4  # the further cost of a logarithm or the like, in steps
@@ -56,6 +57,8 @@ class Tape:
 def record(program: Program, data: Data, size: int, most_seconds: float) -> Tape | None:
     """Each input has `size` entries. None if an operation has no code, or if a call would take
     longer than `most_seconds`."""
+    if program.is_interpreted:
+        return None
     recorder = _Recorder(most_seconds)
     values = {variable: recorder.cells(np.zeros(size)) for variable in program.inputs}
     values.update(zip(program.settled.outputs, program.settled.bind(data)(), strict=True))
@@ -124,6 +127,8 @@ class _Recorder:
             return self._inner(op.inner_inputs, op.inner_outputs, given)
         if not any(varying) or isinstance(op, Shape | Shape_i):
             return list(performer(node)(*given))
+        if not all(map(is_real, (*node.inputs, *node.outputs))) or _can_wrap(node):
+            raise _UnsuitedError
         if isinstance(op, Elemwise | ps.ScalarOp):
             return self._elementwise(getattr(op, "scalar_op", op), node, given)
         if isinstance(op, basic.MakeVector):
@@ -131,11 +136,11 @@ class _Recorder:
         if isinstance(op, basic.Join):
             return _addresses(np.concatenate(list(map(self.cells, given)), op.axis))
         if isinstance(op, Dot):
-            return self._dot(*map(self.cells, given))
+            return self._cast(self._dot(*map(self.cells, given)), node.outputs[0])
         if isinstance(op, SolveTriangular) and not op.unit_diagonal:
             return self._solve(self.cells(given[0]), self.cells(given[1]), op.lower)
         if isinstance(op, subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor):
-            return self._update(op, *given)
+            return self._cast(self._update(op, *given), node.outputs[0])
         if any(varying[1:]):  # An index, a shape or a check depends on the input.
             raise _UnsuitedError
         return self._of_one_array(node, *given)
@@ -175,17 +180,24 @@ class _Recorder:
         if name == "Switch" and not isinstance(given[0], _Cells):
             return _addresses(np.where(given[0], *map(self.cells, given[1:])))
         if name == "Clip":
-            return self._emit(Code.Minimum, self._emit(Code.Maximum, *given[:2]), given[2])
+            value, low, high = given
+            capped = self._emit(Code.Switch, self._emit(Code.GT, value, high), high, value)
+            return self._emit(Code.Switch, self._emit(Code.LT, value, low), low, capped)
         if name in ("Cast", "Identity"):
-            if kind == "b":
-                return self._emit(Code.NEQ, given[0], 0)
-            return given[0] if kind == "f" else self._emit(Code.Trunc, given[0])
+            return self._cast(given[0], node.outputs[0])
         is_bitwise = name in ("AND", "OR", "Invert") and kind != "b"
         if name not in Code.__members__ or is_bitwise or (name == "Add" and kind == "b"):
             raise _UnsuitedError
         if name in _NEUTRAL:  # Any number of operands; the short ones first, to combine them once.
             return reduce(lambda a, b: self._emit(Code[name], a, b), sorted(given, key=np.size))
         return self._emit(Code[name], *given)
+
+    def _cast(self, array: Any, like: Var) -> Any:
+        """Cells hold floats, so a whole number or a truth value must be made one."""
+        kind = np.dtype(like.type.dtype).kind
+        if kind == "b":
+            return self._emit(Code.NEQ, array, 0)
+        return array if kind == "f" else self._emit(Code.Trunc, array)
 
     def _update(self, op: Any, base: Any, change: Any, *indices: Any) -> _Cells:
         if any(isinstance(index, _Cells) for index in indices):
@@ -222,6 +234,17 @@ class _Recorder:
             rest = self._emit(Code.Sub, rows[at], self._dot(triangle[None, at, :at], rows[:at])[0])
             rows[at] = self._emit(Code.TrueDiv, rest, triangle[at, at : at + 1])
         return rows.reshape(right.shape)
+
+
+def _can_wrap(node: Any) -> bool:
+    """Whether the node does arithmetic on integers so narrow that they may overflow."""
+    dtype = np.dtype(node.outputs[0].type.dtype)
+    is_narrow = dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
+    scalar = getattr(node.op, "scalar_op", None)
+    is_truth = isinstance(scalar, ps.Cast) and node.inputs[0].type.dtype == "bool"
+    return is_narrow and not (
+        is_truth or isinstance(scalar, ps.Switch) or isinstance(node.op, _MOVES)
+    )
 
 
 def _addresses(array: Any) -> _Cells:

@@ -5,19 +5,19 @@ that extends smoothly past the edge, and a wall: an expression that must not be 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Any, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-from bayes_vs_mle.density.graphs import Var, equals_constant, scalar_op, unwrapped
+from bayes_vs_mle.density.graphs import Var, equals_constant, is_real, scalar_op, unwrapped
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,28 @@ class Requirement:
 
     holds: Var
     wall: Var | None = None
+    strict: bool = False  # whether a margin of zero fails
+    by_entry: bool = False  # whether a failing entry spoils its own log density and no other
 
 
 def split_support(logp: Var) -> tuple[Var, list[Requirement]]:
     """`logp` without its support conditions, and those conditions."""
     requirements: list[Requirement] = []
-    return _stripped(logp, requirements), requirements
+    done: dict[Var, Var] = {}
+    summed = set(walk([logp], _summands))
+    for node in toposort([logp]):
+        if (variable := node.outputs[0]) in summed:
+            done[variable] = _stripped(variable, done, requirements)
+    return done.get(logp, logp), requirements
 
 
-def without_settled_checks(logp: Var, never_negative: Callable[[Var], bool]) -> Var:
+def without_settled_checks(logp: Var, is_settled: Callable[[Requirement], bool]) -> Var:
     """`logp` without the argument checks, at any depth, that cannot fail."""
     done: dict[Var, Var] = {}
     for node in toposort([logp]):
         inputs = [done.get(variable, variable) for variable in node.inputs]
         if isinstance(node.op, CheckParameterValue) and all(
-            needed.wall is not None and never_negative(needed.wall)
+            is_settled(needed)
             for condition in node.inputs[1:]
             for needed in _requirements(condition, True)
         ):
@@ -50,31 +57,38 @@ def without_settled_checks(logp: Var, never_negative: Callable[[Var], bool]) -> 
     return done.get(logp, logp)
 
 
-def _stripped(variable: Var, found: list[Requirement]) -> Var:
+def _summands(variable: Var) -> list[Var]:
+    """The inputs that pass -inf on. Inside a mixture, say, a component's edge is no wall."""
     if variable.owner is None:
-        return variable
+        return []
     op, inputs, kind = variable.owner.op, variable.owner.inputs, scalar_op(variable)
+    if isinstance(kind, ps.Switch):
+        branches = (inputs[1:], inputs[:0:-1])
+        return [kept for kept, other in branches if equals_constant(other, -np.inf)][:1]
+    if isinstance(op, Sum | DimShuffle) or isinstance(kind, ps.Add | ps.Identity):
+        return list(inputs)
+    first_only = isinstance(op, CheckParameterValue | Alloc | Reshape | SpecifyShape)
+    return inputs[:1] if first_only or isinstance(kind, ps.Sub) else []
+
+
+def _stripped(variable: Var, done: dict[Var, Var], found: list[Requirement]) -> Var:
+    op, inputs = variable.owner.op, variable.owner.inputs
+    summands = _summands(variable)
+    parts: list[Var] = [done.get(summand, summand) for summand in summands]
     if isinstance(op, CheckParameterValue):
         for condition in inputs[1:]:
             found.extend(_requirements(condition, True))
-        return _stripped(inputs[0], found)
-    if isinstance(kind, ps.Switch):
-        test, yes, no = inputs
-        for inside, outside, truth in ((yes, no, True), (no, yes, False)):
-            if equals_constant(outside, -np.inf):
-                found.extend(_requirements(test, truth))
-                kept = _stripped(inside, found).astype(variable.type.dtype)
-                same_shape = kept.type.broadcastable == variable.type.broadcastable
-                return kept if same_shape else pt.second(test, kept)
-    # Only a sum passes -inf on: inside a mixture, say, a component's edge is no wall.
-    if isinstance(op, Sum | DimShuffle) or isinstance(kind, ps.Add | ps.Identity):
-        summed = range(len(inputs))
-    elif isinstance(op, Alloc | Reshape | SpecifyShape) or isinstance(kind, ps.Sub):
-        summed = range(1)
-    else:
-        return variable
-    parts = [_stripped(part, found) if i in summed else part for i, part in enumerate(inputs)]
-    return variable if all(a is b for a, b in zip(parts, inputs, strict=True)) else op(*parts)
+        return parts[0]
+    if parts and isinstance(scalar_op(variable), ps.Switch):
+        needs = _requirements(inputs[0], summands[0] is inputs[1])
+        found.extend(replace(needed, by_entry=True) for needed in needs)
+        kept = parts[0].astype(variable.type.dtype)
+        for other in inputs:
+            if kept.type.broadcastable != variable.type.broadcastable and other is not summands[0]:
+                kept = pt.second(other, kept)
+        return kept
+    unchanged = all(new is old for new, old in zip(parts, summands, strict=True))
+    return variable if unchanged else op(*parts, *inputs[len(parts) :])
 
 
 def _requirements(condition: Var, truth: bool) -> Iterator[Requirement]:
@@ -93,7 +107,8 @@ def _requirements(condition: Var, truth: bool) -> Iterator[Requirement]:
         holds = pt.neq(condition, 0) if truth else pt.eq(condition, 0)
         if isinstance(kind, ps.GE | ps.GT | ps.LE | ps.LT):
             larger, smaller = inputs if isinstance(kind, ps.GE | ps.GT) == truth else inputs[::-1]
-            yield from (Requirement(holds, wall) for wall in _margins(larger, smaller))
+            strict = isinstance(kind, ps.GT | ps.LT) == truth
+            yield from (Requirement(holds, wall, strict) for wall in _margins(larger, smaller))
         else:
             yield Requirement(holds)
 
@@ -101,6 +116,6 @@ def _requirements(condition: Var, truth: bool) -> Iterator[Requirement]:
 def _margins(larger: Var, smaller: Var) -> list[Var]:
     """Smooth walls for `larger >= smaller`: a bound on |x| is two of them."""
     bounded = unwrapped(smaller)
-    if isinstance(scalar_op(bounded), ps.Abs):
+    if isinstance(scalar_op(bounded), ps.Abs) and is_real(bounded.owner.inputs[0]):
         return [larger - bounded.owner.inputs[0], larger + bounded.owner.inputs[0]]
     return [larger.astype("float64") - smaller]

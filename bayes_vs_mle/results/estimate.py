@@ -22,6 +22,9 @@ FindingCode = Literal[
     "improper_posterior",
     "sampler_unreliable",
     "prior_sensitive",
+    "model_error",
+    "density_mismatch",
+    "internal_error",
 ]
 
 IntervalKind = Literal[

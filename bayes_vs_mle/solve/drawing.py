@@ -131,7 +131,7 @@ class Drawing:
             try:
                 if self._extend("NUTS", target, partial(run, waiting[0]), hasty):
                     return True
-            except RuntimeError:  # nutpie found no start with a finite gradient.
+            except samplers.NoStartError:
                 return False
             divergent = self._results[-1].divergent
             if self._is_spent() or (divergent > 0.05 and density.has_walls_or_jumps()):

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.interpreter import Function
 from bayes_vs_mle.density.objectives import Objective
-from bayes_vs_mle.density.program import Function
 from bayes_vs_mle.density.quantities import Quantities
 from bayes_vs_mle.solve.latent import IntractableError, Laplace
+from bayes_vs_mle.solve.model_errors import ModelErrors
 from bayes_vs_mle.solve.peak import Peak
 from bayes_vs_mle.solve.surface import (
     NUMERICAL_FAILURES,
@@ -40,6 +41,8 @@ class Landscape:
         if len(self.kept) > MOST_PARAMETERS and not joint:
             raise IntractableError(f"it has more than {MOST_PARAMETERS:,} parameters")
         value, function = density.value(objective), density.value_and_gradient(objective)
+        self.errors = ModelErrors(value, blueprint.integer)
+        value, function = self.errors.deferred(value), function and self.errors.deferred(function)
         seconds = density.cost.seconds * (1 if function else 2 * len(self.kept))
         if blueprint.latent.any() and not joint:
             self.laplace = self._laplace()
@@ -77,8 +80,8 @@ class Landscape:
             raise IntractableError("PyTensor has no second derivative for this model")
         if objectives.has_latent_kinks(self.objective):
             raise IntractableError("the density has kinks, where the Laplace approximation fails")
-        quick = density.taped_once_busy
-        return Laplace(quick(joint), quick(product), density.start, latent)
+        first, second = (self.errors.deferred(density.taped_once_busy(p)) for p in (joint, product))
+        return Laplace(first, second, density.start, density.jittered(density.start), latent)
 
     def fill(self, point: Vector) -> Vector:
         """All coordinates, with those that are not kept at their start."""
@@ -100,7 +103,7 @@ class Landscape:
     def quantities(self, point: Vector, group: Quantities | None = None) -> Vector:
         group = group or self.density.main
         try:
-            return self.density.bound(group.values)(self.expand(point))[0]
+            return self.errors.deferred(self.density.bound(group.values))(self.expand(point))[0]
         except NUMERICAL_FAILURES:
             return np.full(group.size, np.nan)
 
@@ -119,8 +122,9 @@ class Landscape:
             )
         density = self.density
         program, weights = density.main.weighted_sum, np.eye(1, density.main.size, index)[0]
-        function = program and (lambda full: density.bound(program)(full, weights))
-        return self._surface(lambda full: density.quantities(full)[index], function, 0.0)
+        deferred = self.errors.deferred
+        function = program and deferred(lambda full: density.bound(program)(full, weights))
+        return self._surface(deferred(lambda full: density.quantities(full)[index]), function, 0.0)
 
     def _surface(self, value: Function, function: Any, seconds: float) -> Surface:
         density, kept = self.density, self.kept
@@ -143,10 +147,11 @@ class Landscape:
         edges = self.density.edges(self.objective)
         if edges is None:
             return None
+        sides_at, lagrangian_at = map(self.errors.deferred, (edges.sides, edges.lagrangian))
 
         def sides(point: Vector) -> tuple[Vector, Vector]:
             try:
-                return edges.sides(self.fill(point))
+                return sides_at(self.fill(point))
             except NUMERICAL_FAILURES:
                 kinks, walls = edges.sides(self.density.start)
                 return np.zeros(len(kinks)), np.full(len(walls), -inf)
@@ -156,7 +161,7 @@ class Landscape:
             point: Vector, basis: Matrix, signs: Vector, multipliers: Vector
         ) -> tuple[Vector, Vector, Vector, Vector]:
             try:
-                gradient, *rest = edges.lagrangian(self.fill(point), signs, multipliers)
+                gradient, *rest = lagrangian_at(self.fill(point), signs, multipliers)
             except NUMERICAL_FAILURES:
                 gradient, rest = np.full(self.density.size, np.nan), [*sides(point), 0 * signs]
             moving = gradient[self.kept]
@@ -165,6 +170,10 @@ class Landscape:
             return (moving.dot(basis), *rest)
 
         return Edges(sides, lagrangian)
+
+    def judge_errors(self, point: Vector) -> None:
+        """Raise any error of the model's own that occurred near this peak."""
+        self.errors.judge(self.expand(point))
 
     def on_data_wall(self, peak: Peak) -> bool:
         """Whether the data's support holds the peak, as the longest wait holds a bus's period."""

@@ -5,6 +5,7 @@ over them is block diagonal. One Hessian-vector product then gives one column of
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf, isfinite, log, pi
 
@@ -16,6 +17,7 @@ from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Matrix, Vector
 
 MOST_COUPLED = 250
 MOST_PROBED = 6000
+_UNEXPLAINED = 1e-9  # the share of a Hessian-vector product that the blocks may leave out
 
 
 class IntractableError(Exception):
@@ -41,48 +43,55 @@ class Laplace:
         joint: Callable[[Vector], tuple[float, Vector]],
         product: Callable[[Vector, Vector], tuple[Vector]],
         start: Vector,
+        generic: Vector,
         latent: Vector,
     ) -> None:
+        """The blocks are first sought at `generic`, as a link may vanish at the `start`."""
         self._joint, self._product, self._latent = joint, product, latent
         self._origin, self._last = start[latent], start[latent]
-        self.blocks = self._find_blocks(start)
-        self.width = max(block.shape[1] for block in self.blocks)
-        self._probes = [
-            self._scatter(
-                [np.eye(self.width)[column, : b.shape[1]] for b in self.blocks], len(start)
-            )
-            for column in range(self.width)
-        ]
+        self._indices = np.flatnonzero(latent)
+        self._test = np.random.default_rng(0).uniform(1, 2, len(latent)) * latent
+        self._set_blocks(np.arange(len(self._indices)))
+        with suppress(*NUMERICAL_FAILURES):
+            self._join_blocks(generic)
 
-    def _find_blocks(self, start: Vector) -> list[Matrix]:
-        """Coordinates' indices, as one (blocks, size) array for each size of block."""
-        indices, rng = np.flatnonzero(self._latent), np.random.default_rng(0)
-        point = start.copy()
-        point[indices] += rng.uniform(-0.1, 0.1, len(indices))
-
-        def times(vector: Vector) -> Vector:
-            direction = np.zeros(len(point))
-            direction[indices] = vector
-            return self._product(point, direction)[0][indices]
-
-        # If each half of every binary split leaves the other half unmoved, all are independent.
-        weights, positions = rng.uniform(1, 2, len(indices)), np.arange(len(indices))
-        halves = [positions >> bit & 1 for bit in range(len(indices).bit_length())]
-        if not any(times(weights * half)[half == 0].any() for half in halves):
-            return [indices[:, None]]
-        if len(indices) > MOST_PROBED:
-            raise IntractableError(f"they are linked and number more than {MOST_PROBED:,}")
-        touched = [np.flatnonzero(times(positions == position)) for position in positions]
-        rows, columns = np.repeat(positions, list(map(len, touched))), np.concatenate(touched)
-        links = coo_matrix((np.ones(len(rows)), (rows, columns)), shape=(len(indices),) * 2)
-        groups = connected_components(links, directed=False)[1]
-        sizes = np.bincount(groups)[groups]
+    def _set_blocks(self, groups: Vector) -> None:
+        """`blocks` holds coordinates' indices, as one (blocks, size) array for each size."""
+        sizes, order = np.bincount(groups)[groups], np.argsort(groups, kind="stable")
         if sizes.max() > MOST_COUPLED:
             raise IntractableError(
                 f"{sizes.max():,} of them are linked together, and the limit is {MOST_COUPLED}"
             )
-        order = np.argsort(groups, kind="stable")
-        return [indices[order[sizes[order] == size]].reshape(-1, size) for size in np.unique(sizes)]
+        self._groups, self.width = groups, int(sizes.max())
+        self.blocks = [
+            self._indices[order[sizes[order] == size]].reshape(-1, size)
+            for size in np.unique(sizes)
+        ]
+        self._probes = [
+            self._scatter([unit[: block.shape[1]] for block in self.blocks], len(self._latent))
+            for unit in np.eye(self.width)
+        ]
+
+    def _join_blocks(self, point: Vector) -> bool:
+        """Join the blocks that the Hessian at `point` links, and say whether any were."""
+        indices, groups, count = self._indices, self._groups, self._groups.max() + 1
+
+        def touched(chosen: Vector) -> Vector:
+            direction = np.zeros(len(point))
+            direction[indices] = self._test[indices] * chosen
+            return abs(self._product(point, direction)[0][indices]) > 0
+
+        # If each half of every binary split leaves the other half unmoved, all are independent.
+        halves = (groups >> bit & 1 for bit in range(int(count).bit_length()))
+        if not any(touched(half)[half == 0].any() for half in halves):
+            return False
+        if len(indices) > MOST_PROBED:
+            raise IntractableError(f"they are linked and number more than {MOST_PROBED:,}")
+        linked = [np.unique(groups[touched(groups == group)]) for group in range(count)]
+        rows, columns = np.repeat(np.arange(count), list(map(len, linked))), np.concatenate(linked)
+        links = coo_matrix((np.ones(len(rows)), (rows, columns)), shape=(count, count))
+        self._set_blocks(connected_components(links, directed=False)[1][groups])
+        return True
 
     def _scatter(self, parts: list[Matrix], size: int) -> Vector:
         vector = np.zeros(size)
@@ -90,12 +99,27 @@ class Laplace:
             vector[block] = part
         return vector
 
-    def _roots(self, point: Vector) -> tuple[list[Matrix], bool]:
+    def _hessians(self, point: Vector) -> list[Matrix]:
         columns = np.stack([self._product(point, probe)[0] for probe in self._probes], axis=-1)
+        return [columns[block][..., : block.shape[1]] for block in self.blocks]
+
+    def _missed_links(self, hessians: list[Matrix], point: Vector) -> bool:
+        """One more product shows whether the blocks are the whole Hessian. If not, join them."""
+        if not self._groups.any():
+            return False
+        whole = self._product(point, self._test)[0]
+        for block, hessian in zip(self.blocks, hessians, strict=True):
+            terms = hessian * self._test[block][:, None, :]
+            if (
+                abs(terms.sum(axis=2) - whole[block]) > _UNEXPLAINED * abs(terms).sum(axis=2)
+            ).any():
+                return self._join_blocks(point)
+        return False
+
+    def _roots(self, hessians: list[Matrix]) -> tuple[list[Matrix], bool]:
         roots, concave = [], True
-        for block in self.blocks:
-            matrix = -columns[block][..., : block.shape[1]]
-            if block.shape[1] == 1:
+        for matrix in map(np.negative, hessians):
+            if matrix.shape[1] == 1:
                 concave &= bool((matrix > 0).all())
                 roots.append(abs(matrix) ** -0.5)
                 continue
@@ -132,12 +156,19 @@ class Laplace:
         height, gradient = self._joint(point)
         previous = inf
         for _ in range(60 if isfinite(height) else 0):
-            roots, concave = self._roots(point)
+            hessians = self._hessians(point)
+            roots, concave = self._roots(hessians)
             step = self._solve(roots, gradient)
             gain = float(step[self._latent] @ gradient[self._latent])
             if not isfinite(gain):
                 return None
-            if gain < 1e-17 or previous / 2 < gain < 1e-7:
+            converged = gain < 1e-17 or previous / 2 < gain < 1e-7
+            # A link can vanish over a whole region, so the blocks are tested at every point: at the
+            # mode, and at first, since Newton's method may never reach it with the wrong ones.
+            if (converged or previous == inf) and self._missed_links(hessians, point):
+                previous = inf
+                continue
+            if converged:
                 return Conditional(point, float(height), gradient, roots) if concave else None
             previous = gain
             for halving in range(30):

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.failures import quietly
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, Method, normal_reach
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.solve.calibration import Calibration, calibrate
@@ -65,24 +66,25 @@ def optimise(
         return Optimum(empty_fit(density, method, level, reason))
     try:
         landscape = Landscape(density, method)
+        mode = Mode.find(landscape, rng, hints, thorough)
+        while True:
+            try:
+                profiled = _profiled(mode, profile) if method == "mle" else []
+                if not (profiled and landscape.on_data_wall(mode.peak)):
+                    calibration = None
+                elif calibration is None:
+                    calibration = calibrate(mode, profiled, rng)
+                estimates = _estimates(mode, method, level, profiled, calibration)
+                break
+            except HigherGroundError as higher:
+                mode.restart(higher.point)
     except IntractableError as error:
         return Optimum(empty_fit(density, method, level, intractable(density, method, str(error))))
-    mode = Mode.find(landscape, rng, hints, thorough)
-    while True:
-        try:
-            profiled = _profiled(mode, profile) if method == "mle" else []
-            if not (profiled and landscape.on_data_wall(mode.peak)):
-                calibration = None
-            elif calibration is None:
-                calibration = calibrate(mode, profiled, rng)
-            estimates = _estimates(mode, method, level, profiled, calibration)
-            break
-        except HigherGroundError as higher:
-            mode.restart(higher.point)
+    landscape.judge_errors(mode.peak.point)
     long = density.blueprint.long
 
     def long_estimates() -> dict[str, Estimate]:
-        with np.errstate(all="ignore"):
+        with quietly():
             rows = zip(*mode.long_values(), *density.support(long), strict=True)
         kind = _NORMAL[method]
         return dict(zip(long.labels, (_normal(*row, level, kind) for row in rows), strict=True))

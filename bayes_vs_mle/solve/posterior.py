@@ -1,6 +1,7 @@
 """The posterior: choose how to sample it, check that it exists, and summarise it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf, isfinite, nan
 
@@ -26,6 +27,7 @@ from bayes_vs_mle.solve.surface import Vector
 from bayes_vs_mle.solve.tails import Tail, slow_tails
 from bayes_vs_mle.solve.target import Target
 from bayes_vs_mle.solve.tree import build_tree, evaluate_draws, summarise
+from bayes_vs_mle.solve.verdicts import model_error
 
 _MOST_INTEGERS_SLICED = 8
 
@@ -50,18 +52,22 @@ def sample(
 ) -> Posterior:
     """Sample the posterior, helped by the MAP's `mode` where there is one."""
     goal = goal or Goal()
-    geometry = None
+    geometry, tails = None, list[Tail]()
     if mode is not None and density.blueprint.integer.sum() <= _MOST_INTEGERS_SLICED:
         objective: Objective = "informed" if density.blueprint.barren.any() else "posterior"
         irregular = bool(mode.loose) or mode.sharp.any() or mode.peak.verdict == "stalled"
         stepped = irregular and density.blueprint.objectives.jumps(objective)
-        geometry = Geometry(Landscape(density, objective), mode.search.peaks, stepped)
-    tails = slow_tails(geometry, thorough) if geometry else []
+        with suppress(IntractableError):  # The sampler needs no integral.
+            surveyed = Geometry(Landscape(density, objective), mode.search.peaks, stepped)
+            geometry, tails = surveyed, slow_tails(surveyed, thorough)
+            geometry.landscape.judge_errors(geometry.parameters(geometry.peaks[0].point))
     if mode is not None and geometry is not None and (found := _improper(geometry, mode, tails)):
         return Posterior(empty_fit(density, "posterior", level, found))
     drawn, peaks = _draw(density, mode, geometry, goal, rng)
     orders = _moment_orders(drawn, geometry, tails, thorough)
     findings = [*_unreliable(drawn, goal), *_heavy(drawn, orders), *_multimodal(drawn, peaks)]
+    if mode is not None:
+        findings += model_error((geometry or mode).landscape, "posterior")
     return Posterior(_fit(drawn, level, interval, orders, findings, thorough), drawn)
 
 
@@ -87,7 +93,7 @@ def _draw(
         can_centre = bool(blueprint.symbolic.standardised & blueprint.roles.latent)
         order = [False, True][: 1 + can_centre]
         for centred in order[::-1] if geometry and geometry.prefers_centred() else order:
-            other = density.centred() if centred else density
+            other = density.in_form(centred=True) if centred else density
             if target := geometry and _shaped(geometry, other):
                 centres = (target.space.points(frame.centre) for frame in target.frames)
                 peaks[:] = map(other.quantities, centres)

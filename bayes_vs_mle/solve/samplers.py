@@ -90,6 +90,7 @@ class _Chain:
         self._log_density, self._start = log_density, start
         self._calls, self._most_calls = 0, tuning.most_calls
         self._draws_left = tuning.tune + tuning.draws
+        self.error: Exception | None = None
 
     def log_density(self, point: Vector) -> tuple[float, Vector]:
         self._calls += 1
@@ -98,12 +99,16 @@ class _Chain:
             # costs more than a small model's gradient.
             ctypes.pythonapi.PyGILState_Ensure()
             np.seterr(all="ignore")
-        if self._calls > self._most_calls:
+        if self._calls > self._most_calls or self.error:
+            return -inf, np.zeros(len(point))
+        try:
+            height, gradient = self._log_density(point)
+        except Exception as error:  # nutpie would keep only its text.
+            self.error = error
             return -inf, np.zeros(len(point))
         if self._calls < 4 and np.array_equal(point, self._start):
             # nutpie takes its first scales from this gradient, and the scales are already right.
-            return self._log_density(point)[0], np.where(point > 0, -1.0, 1.0)
-        height, gradient = self._log_density(point)
+            return height, np.where(point > 0, -1.0, 1.0)
         # nutpie aborts on a gradient of exactly zero; any fixed force leaves the draws exact.
         return height, gradient + 1e-100
 
@@ -114,8 +119,11 @@ class _Chain:
         return {"point": point}
 
 
-def _python_chain(log_density: LogDensity, start: Vector, tuning: Tuning) -> Any:
-    chain = _Chain(log_density, start, tuning)
+class NoStartError(Exception):
+    """nutpie found no start with a finite gradient."""
+
+
+def _python_chain(chain: _Chain, start: Vector) -> Any:
     return from_pyfunc(
         len(start),
         lambda: chain.log_density,
@@ -134,10 +142,14 @@ def nuts(
     seeds, tune = rng.integers(2**31, size=len(starts)).tolist(), tuning.tune
 
     def run(chain: int) -> dict[str, np.ndarray]:
+        start, callbacks = starts[chain], None
+        if isinstance(log_density, Native):
+            model = log_density.chain(start, tuning.most_calls)
+        else:
+            callbacks = _Chain(log_density, start, tuning)
+            model = _python_chain(callbacks, start)
         sampler = nutpie.sample(
-            log_density.chain(starts[chain], tuning.most_calls)
-            if isinstance(log_density, Native)
-            else _python_chain(log_density, starts[chain], tuning),
+            model,
             draws=tuning.draws,
             tune=tune,
             chains=1,
@@ -154,6 +166,11 @@ def nuts(
         except KeyboardInterrupt:
             sampler.cancel()
             raise
+        except RuntimeError as error:
+            raise NoStartError from error
+        finally:
+            if callbacks and callbacks.error:
+                raise callbacks.error
         points = _column(drawn, "point").reshape(-1, starts.shape[1])
         return {"point": points} | {new: _column(statistics, k) for k, new in _STATISTICS.items()}
 

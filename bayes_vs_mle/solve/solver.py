@@ -1,22 +1,34 @@
 """The three methods on one density, each solved once and when first needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.verification import (
+    MismatchError,
+    fallback,
+    verified_density,
+    verify,
+    verify_start,
+)
 from bayes_vs_mle.errors import InputError, check_count, check_level
 from bayes_vs_mle.problem import Problem
-from bayes_vs_mle.results.estimate import IntervalKind
+from bayes_vs_mle.results.estimate import METHODS, IntervalKind, Method
+from bayes_vs_mle.results.fit import Fit
 from bayes_vs_mle.solve.diagnosis import Goal
-from bayes_vs_mle.solve.optimum import Optimum, ProfileChoice, optimise
+from bayes_vs_mle.solve.optimum import Optimum, ProfileChoice, empty_fit, optimise
 from bayes_vs_mle.solve.posterior import Posterior, sample
+from bayes_vs_mle.solve.verdicts import unverified
 
 type Target = pm.Model | Problem
+
+_CHECKED_DRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -49,8 +61,10 @@ def read_target(target: Target, options: Options) -> Density:
         target = target.model()
     if not isinstance(target, pm.Model):
         raise InputError(f"expected a pm.Model or a Problem; got {type(target).__name__}")
-    with np.errstate(all="ignore"):
-        density = Density.of(target, start=start, latent=latent, potentials=options.potentials)
+    with quietly():
+        density = verified_density(
+            target, start=start, latent=latent, potentials=options.potentials
+        )
     known = {*density.main.labels, *density.main.slices}
     for name in options.profile if isinstance(options.profile, Sequence) else ():
         if name not in known:
@@ -63,6 +77,9 @@ class Solver:
 
     `like` is a solver of the same model on other data. Its peaks are then the only starts, unless
     it found several, and its calibration is reused.
+
+    Each answer is checked against PyMC's own density. If that fails, `density` is replaced by a
+    plainer one, and the answers given so far are solved again when next asked for.
     """
 
     def __init__(
@@ -81,41 +98,99 @@ class Solver:
         key = (*self._stream, *purpose.encode())
         return np.random.default_rng(np.random.SeedSequence(self.options.seed, spawn_key=key))
 
-    def _optimum(self, method: Any) -> Optimum:
-        known: Optimum | None = getattr(self._like, method, None)
-        search = known.mode.search if known and known.mode else None
-        with np.errstate(all="ignore"):
-            return optimise(
-                self.density,
-                method,
-                self.options.level,
-                self.rng(method),
-                profile=self.options.profile,
-                hints=search.peaks[:4] if search else (),
-                thorough=not search or search.is_rugged,
-                calibration=known.calibration if known else None,
-            )
-
     @cached_property
     def mle(self) -> Optimum:
-        return self._optimum("mle")
+        return self._checked("mle", lambda density: self._optimum(density, "mle"), Optimum)
 
     @cached_property
     def map(self) -> Optimum:
-        return self._optimum("map")
+        return self._checked("map", lambda density: self._optimum(density, "map"), Optimum)
 
     @cached_property
     def posterior(self) -> Posterior:
         return self.sample(self._goal)
 
     def sample(self, goal: Goal | None) -> Posterior:
-        with np.errstate(all="ignore"):
-            return sample(
-                self.density,
-                self.map.mode,
-                self.options.level,
-                self.rng("posterior"),
-                interval=self.options.interval,
-                goal=goal,
-                thorough=self._like is None,
-            )
+        _ = self.map  # It may replace the density.
+        return self._checked("posterior", lambda density: self._sample(density, goal), Posterior)
+
+    def settle(self, methods: Sequence[Method] = METHODS) -> None:
+        """Solve these methods until all have used one density."""
+        while not all(method in vars(self) for method in methods):
+            for method in methods:
+                getattr(self, method)
+
+    def _checked[Result](
+        self, method: Method, solve: Callable[[Density], Result], empty: Callable[[Fit], Result]
+    ) -> Result:
+        if self._like is not None:
+            self._like.settle(["map" if method == "posterior" else method])
+            form = self._like.density.blueprint.form
+            taken = {route: True for route in ("plain", "differences") if getattr(form, route)}
+            self._replace(self.density.in_form(**taken))
+        density = self.density
+        with quietly():
+            while True:
+                try:
+                    if self._like is None:
+                        verify_start(density)
+                    return solve(density)
+                except Exception as error:
+                    plainer = fallback(density, error)
+                    if plainer is None:
+                        finding = unverified(method, error)
+                        return empty(empty_fit(density, method, self.options.level, finding))
+                    density = plainer
+                    # A crash in the sampler casts no doubt on the optima, which have been checked.
+                    if method != "posterior" or isinstance(error, MismatchError):
+                        self._replace(density)
+
+    def _replace(self, density: Density) -> None:
+        if density is not self.density:
+            self.density = density
+            for method in METHODS:
+                vars(self).pop(method, None)
+
+    def _optimum(self, density: Density, method: Literal["mle", "map"]) -> Optimum:
+        known: Optimum | None = getattr(self._like, method, None)
+        search = known.mode.search if known and known.mode else None
+        optimum = optimise(
+            density,
+            method,
+            self.options.level,
+            self.rng(method),
+            profile=self.options.profile,
+            hints=search.peaks[:4] if search else (),
+            thorough=not search or search.is_rugged,
+            calibration=known.calibration if known else None,
+        )
+        if (mode := optimum.mode) is not None:
+            peak = mode.landscape.expand(mode.peak.point)
+            verify(density, method, [peak], gradient=self._like is None)
+        return optimum
+
+    def _sample(self, density: Density, goal: Goal | None) -> Posterior:
+        posterior = sample(
+            density,
+            self.map.mode,
+            self.options.level,
+            self.rng("posterior"),
+            interval=self.options.interval,
+            goal=goal,
+            thorough=self._like is None,
+        )
+        if (drawn := posterior.drawn) is not None:
+            points = drawn.chains.points.reshape(-1, drawn.density.size)
+            chosen = [-1] if self._like else _outermost(points)
+            verify(drawn.density, "posterior", list(points[chosen]))
+        return posterior
+
+
+def _outermost(points: np.ndarray) -> list[int]:
+    """A few draws far from each other and from the middle, where a wrong density shows first."""
+    scaled = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
+    nearest, chosen = np.einsum("ij,ij->i", scaled, scaled), []
+    for _ in range(_CHECKED_DRAWS):
+        chosen.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, ((scaled - scaled[chosen[-1]]) ** 2).sum(axis=1))
+    return chosen

@@ -38,8 +38,9 @@ class Starts:
                 edges is None or edges.sides(candidate)[1].all()
             ):
                 return candidate
-        raise InputError(
-            "no parameter values were found at which the data are possible; "
+        raise self._landscape.errors.first or InputError(
+            self._landscape.density.damage()
+            or "no parameter values were found at which the data are possible; "
             "check the data against the model, or pass start={...}"
         )
 
@@ -84,12 +85,15 @@ class Starts:
         rows = density.observations
         if program is None or landscape.laplace or not len(start) <= rows <= _MOST_RESIDUALS:
             return []
-        function = density.bound(program)
+        function = landscape.errors.deferred(density.bound(program))
         widths = function(landscape.fill(start))[1]
 
         def misses(point: Vector) -> Vector:
             landscape.calls += 1
-            scaled = function(landscape.fill(point))[0] / widths
+            try:
+                scaled = function(landscape.fill(point))[0] / widths
+            except NUMERICAL_FAILURES:
+                scaled = np.full(len(widths), np.nan)
             return np.clip(np.nan_to_num(scaled, nan=1e100), -1e100, 1e100)
 
         size = np.where(start == 0, 1.0, abs(start))
@@ -139,7 +143,7 @@ class Starts:
         try:
             slow = density.blueprint.simulation.prior.has_loops
             drawn = self._origin if slow else density.prior_draw(self._rng)[kept]
-        except (NotImplementedError, TypeError, *NUMERICAL_FAILURES):
+        except Exception:  # No method needs the prior's draws, and some priors have none.
             drawn = self._origin
         undrawn = (drawn == self._origin) | self._surface.on_bound(drawn) | ~np.isfinite(drawn)
         return self._whole(np.where(undrawn, self._rescaled(self._origin), drawn))

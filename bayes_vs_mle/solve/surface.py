@@ -17,13 +17,7 @@ type Matrix = np.ndarray
 type Slope = Callable[[Vector, Matrix], tuple[float, Vector]]
 
 # A model may fail in these ways at a point far from any that matters.
-NUMERICAL_FAILURES = (
-    np.linalg.LinAlgError,
-    ArithmeticError,
-    ValueError,
-    AssertionError,
-    IndexError,
-)
+NUMERICAL_FAILURES = (np.linalg.LinAlgError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -135,8 +129,8 @@ def slope_from_gradient(
     def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
         try:
             height, gradient = function(point)
-        except NUMERICAL_FAILURES:
-            return undefined(basis)
+        except NUMERICAL_FAILURES:  # The value may exist all the same.
+            return numerical(point, basis)
         if not isfinite(height):
             return undefined(basis)
         result = gradient.dot(basis)

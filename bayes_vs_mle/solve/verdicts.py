@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.failures import summary
+from bayes_vs_mle.density.verification import MismatchError
 from bayes_vs_mle.results.digits import listed, number
 from bayes_vs_mle.results.estimate import Finding, FindingCode, Method
 from bayes_vs_mle.solve.calibration import Calibration
+from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.mode import Mode
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
@@ -46,6 +49,28 @@ def intractable(density: Density, method: Method, reason: str) -> Finding:
     return Finding("latent_integrated", names, message, method)
 
 
+def unverified(method: Method, error: Exception) -> Finding:
+    """Why a method gives no numbers when even the plain path has failed."""
+    name = _NAMES[method][0] if method in _NAMES else "posterior"
+    if isinstance(error, MismatchError):
+        message = f"The {name} is withheld, as its density could not be confirmed: {error}."
+        return Finding("density_mismatch", (), message, method)
+    message = (
+        f"The {name} is withheld, as bayes-vs-mle failed on this model ({summary(error)}). The "
+        "fault is the library's and not the model's; please report it."
+    )
+    return Finding("internal_error", (), message, method)
+
+
+def model_error(landscape: Landscape, method: Method) -> Iterator[Finding]:
+    if (error := landscape.errors.first) is not None:
+        message = (
+            f"The model fails at values far from the result ({summary(error)}). The density is "
+            "negligible on the way there, but a second peak beyond would not have been found."
+        )
+        yield Finding("model_error", (), message, method)
+
+
 def _latent_names(density: Density) -> tuple[str, ...]:
     return tuple(variable.name for variable in density.main.variables if variable.role == "latent")
 
@@ -69,6 +94,7 @@ class Verdicts:
             self._rivals,
             self._failure,
             self._latent,
+            lambda: model_error(self._mode.landscape, self._method),
         )
         return tuple(finding for check in checks for finding in check())
 

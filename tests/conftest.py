@@ -1,0 +1,16 @@
+import logging
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def fallbacks(request, caplog):
+    """The plain path would hide a fault in the quick one, so a test must ask to see it taken."""
+    caplog.set_level(logging.INFO, "bayes_vs_mle")
+    yield
+    taken = [r.getMessage() for r in caplog.get_records("call") if r.name == "bayes_vs_mle"]
+    assert bool(taken) == bool(request.node.get_closest_marker("falls_back")), taken
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "falls_back: the quick path is meant to be given up")

@@ -1,5 +1,8 @@
 """A user's table gives the clean file's numbers, or a message with the cause and the row."""
 
+import re
+from zipfile import ZipFile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -89,6 +92,11 @@ REFUSED = {
     "nothing": ("\n", "is empty"),
     "other encoding": (CLEAN.encode("utf-16"), "not UTF-8"),
     "error cell": ([[["y"], [1], ["#DIV/0!"], [2]]], "row 3.*#DIV/0!"),
+    "error cell with no header": ([[["#N/A"], [1], [2]]], "row 1.*#N/A"),
+    "missing value with no header": ("NaN\n1\n2\n", "row 1.*NaN"),
+    "formula with no value": ([[["y"], [1], [2], ["=A2+A3"], [4]]], "row 4.*no saved value"),
+    "formula in the last row": ([[["x", "y"], [1, 2], ["=1", "=2"]]], "row 3.*no saved value"),
+    "formula with no header": ([[["=1+1"], [2], [3]]], "row 1.*no saved value"),
     "two sheets": ([[["y"], [1]], [["y"], [2]]], "2 sheets"),
 }
 
@@ -149,3 +157,32 @@ def test_dataframe_errors_use_its_own_index():
     assert table.numbers(0).tolist() == [1, 2]
     with pytest.raises(InputError, match="row b, column 'y'"):
         table.numbers(1)
+
+
+def with_stored_value(folder, kind, value, calculated):
+    """The column 1, a formula, 4, as a spreadsheet or as a library would store it."""
+    workbook = openpyxl.Workbook()
+    workbook.calculation.fullCalcOnLoad = None if calculated else True
+    for cell in ("y", 1, "=A2-1", 4):
+        workbook.active.append([cell])
+    workbook.save(folder / "plain.xlsx")
+    cell = f'<c r="A3" t="{kind}"><f>A2-1</f>{value}</c>'.encode()
+    with ZipFile(folder / "plain.xlsx") as plain, ZipFile(folder / "data.xlsx", "w") as changed:
+        for name in plain.namelist():
+            changed.writestr(name, re.sub(rb'<c r="A3".*?</c>', cell, plain.read(name)))
+    return read_table(folder / "data.xlsx").numbers(0).tolist()
+
+
+def test_a_formula_counts_only_if_a_spreadsheet_calculated_it(tmp_path):
+    assert with_stored_value(tmp_path, "n", "<v>0</v>", True) == [1, 0, 4]
+    assert with_stored_value(tmp_path, "str", "<v></v>", True) == [1, 4]
+    for stored in [("n", "<v>0</v>", False), ("str", "", True), ("e", "", True)]:
+        with pytest.raises(InputError, match=r"row 3.*'=A2-1' has no saved value"):
+            with_stored_value(tmp_path, *stored)
+    with pytest.raises(InputError, match=r"row 3.*#REF!"):
+        with_stored_value(tmp_path, "e", "<v>#REF!</v>", True)
+
+
+def test_headings_that_look_like_missing_values_stay_headings(read):
+    assert read("NA\n1\n2\n", "NA") == read("Na\n1\n2\n") == [[1, 2]]
+    assert read("EU,NA\n1,2\n") == [[1], [2]]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -54,21 +55,14 @@ def check_length(name: str, rows: int) -> None:
 
 
 def _workbook(path: Path) -> list[Sheet]:
-    # Faster readers return an error cell such as #DIV/0! as empty, and its row would vanish.
-    import openpyxl
+    from bayes_vs_mle.tables.workbook import visible_sheets  # openpyxl is slow to import.
 
-    sheets = []
     try:
         with path.open("rb") as file:
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state == "visible":
-                    # Some writers declare a smaller sheet than they fill.
-                    sheet.reset_dimensions()
-                    rows = [tuple("" if c is None else c for c in row) for row in sheet.values]
-                    sheets.append(Sheet(f"{path.name}, sheet {sheet.title!r}", rows))
-    except (BadZipFile, KeyError, SyntaxError, ValueError):
+            sheets = list(visible_sheets(file))
+    except (BadZipFile, EOFError, LookupError, SyntaxError, ValueError, zlib.error):
         raise InputError(f"{path.name} is damaged, or is not an .xlsx workbook") from None
-    return sheets
+    return [Sheet(f"{path.name}, sheet {title!r}", rows) for title, rows in sheets]
 
 
 def _delimited(name: str, text: str) -> Sheet:

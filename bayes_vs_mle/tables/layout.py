@@ -12,6 +12,8 @@ from bayes_vs_mle.tables.numbers import is_number
 
 _SUMMARY = re.compile(r"\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|mean|average)\b\W*", re.I)
 _NO_VALUE = re.compile(r"\d|^\W|^(?:n/?a|nan|inf|null|none|missing|unknown)\b", re.I)
+# A formula, a spreadsheet's error or a program's word for a missing number.
+_FAILED_NUMBER = re.compile(r"=(?!=).*|#[A-Z/0]+[!?]|#N/?[AV]|Err:\d+|NA|(?i:n/a|nan|[-+]?inf)")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,16 @@ def _extent(row: Row) -> int:
 
 def _is_title(row: Row) -> bool:
     cells = _filled(row)
-    return len(cells) == 1 and not is_number(cells[0])
+    return len(cells) == 1 and bool(_words(cells, ()))
+
+
+def _words(cells: list[object], wanted: Collection[str]) -> list[object]:
+    """The cells that could be headings. Failed numbers alone make no header: their row is data."""
+    words = [cell for cell in cells if not is_number(cell)]
+    failed = (
+        _FAILED_NUMBER.fullmatch(str(w).strip()) and header_key(w) not in wanted for w in words
+    )
+    return [] if all(failed) else words
 
 
 def _header_position(rows: list[Row], numbers: list[int], wanted: Collection[str]) -> int | None:
@@ -79,7 +90,7 @@ def _header_position(rows: list[Row], numbers: list[int], wanted: Collection[str
     among_data = False
     for position, row in enumerate(rows):
         cells = _filled(row)
-        words = [cell for cell in cells if not is_number(cell)]
+        words = _words(cells, wanted)
         if not words and len(cells) >= width:
             break
         named = sum(header_key(word) in wanted for word in words)

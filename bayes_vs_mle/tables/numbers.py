@@ -106,6 +106,11 @@ def _complaint(cell: Any) -> str:
     text = str(cell).strip()
     if not text:
         return "the cell is empty; fill it in or delete the row"
+    if text.startswith("="):
+        return (
+            f"the formula {text[:40]!r} has no saved value; recalculate the file in a spreadsheet "
+            "and save it"
+        )
     if is_number(cell):
         return f"{text!r} does not use the same decimal mark as the rest"
     return f"{text[:40]!r} is not a number; correct it or delete the row"

@@ -16,6 +16,7 @@ import xarray as xr
 import bayes_vs_mle as bvm
 from bayes_vs_mle.report.encoding import Decoder, Encoder
 from bayes_vs_mle.results.fit import Later
+from bayes_vs_mle.solve.solver import Options, Solver, read_target
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.nc"
 
@@ -128,3 +129,44 @@ def test_version_1_still_loads(tmp_path):
     assert float(loaded.posterior.draws["posterior"]["b"].median()) == loaded.posterior["b"].value
     loaded.report(tmp_path / "page.html")
     assert "at_boundary" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_draws_hold_the_constant_data_of_their_own_fit(tmp_path):
+    with pm.Model(coords={"row": ["a", "b"]}) as model:
+        x, y = pm.Data("x", [1.0, 2.0], dims="row"), pm.Data("seen", [0.5, 1.0], dims="row")
+        pm.Normal("y", pm.Normal("slope") * x, observed=y, dims="row")
+    first = bvm.compare(model)
+    swapped = Solver(read_target(model, Options()).with_data({"x": [5.0, 6.0]}), Options())
+    pm.set_data({"x": [3.0, 4.0]}, model=model)
+    loaded = bvm.load(first.save(tmp_path / "first.nc"))
+    fits = (first.posterior, loaded.posterior, bvm.fit_posterior(model), swapped.posterior.fit)
+    constants = [fit.draws["constant_data"] for fit in fits]
+    assert [float(each["x"].sel(row="b")) for each in constants] == [2, 2, 4, 6]
+    assert list(constants[0].data_vars) == ["x"]
+
+
+def test_names_that_arviz_or_netcdf_cannot_take(tmp_path):
+    names = ["draw", "draw_", "summary", "draw_dim_0", ".", "a\0b"]
+    with pm.Model(coords={"a/b": ["p", "q"], "a_b": ["r", "s"]}) as model:
+        for place, name in enumerate(names):
+            pm.Normal(name, 10 * place, shape=2, dims={2: "a/b", 3: "a_b"}.get(place))
+        pm.Normal("chain", model["draw"], observed=[0.0, 0.0])
+    result = bvm.compare(model)
+    loaded = bvm.load(result.save(tmp_path / "names.nc"))
+    draws, summary = loaded.posterior.draws, loaded.posterior.summary
+    xr.testing.assert_identical(draws, result.posterior.draws)
+    assert list(summary.index) == list(result.posterior)
+    assert list(summary["mean"]) == pytest.approx(np.repeat(range(0, 60, 10), 2), abs=0.2)
+    assert float(draws["posterior"]["draw_"].mean()) == pytest.approx(10, abs=0.2)
+    assert float(draws["posterior"]["draw__"].mean()) == pytest.approx(0, abs=0.2)
+    assert draws["posterior"]["draw_dim_0"][0, 0].to_series().index.tolist() == ["r", "s"]
+    assert list(draws["log_likelihood"].data_vars) == ["chain_"]
+    assert "draw[0]" in loaded.report(tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_table_and_summary_give_one_tail_ess(saved):
+    fit = saved[0].posterior
+    table = saved[0].table().loc["posterior", "ess_tail"]
+    expected = [float(az.ess(fit.sampling.of(k), method="tail", prob=0.05)) for k in table.index]
+    assert list(fit.summary["ess_tail"]) == pytest.approx(list(table))
+    assert list(table) == pytest.approx(expected)

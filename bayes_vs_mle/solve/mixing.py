@@ -14,6 +14,7 @@ from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.solve.surface import Matrix, Vector
 
 _CELLS_AT_ONCE = 200_000  # few enough to stay in the processor's cache
+_TAILS = (0.05, 0.95)  # as in the paper; ArviZ's default is (0.11, 0.89)
 
 
 def mixing(series: np.ndarray) -> Matrix:
@@ -22,6 +23,12 @@ def mixing(series: np.ndarray) -> Matrix:
     parts = [series[first : first + step] for first in range(0, len(series), step)]
     with np.errstate(all="ignore"):
         return np.hstack(list(shared_out(_mixing, parts, workers_for(2e-7 * series.size))))
+
+
+def tail_ess(series: np.ndarray) -> Vector:
+    """The lower of the effective sample sizes of the two tails' quantiles."""
+    ends = np.quantile(series, _TAILS, axis=(1, 2))
+    return np.minimum(*(_share_ess(series, end) for end in ends))
 
 
 def median_error(series: np.ndarray) -> Vector:
@@ -38,13 +45,11 @@ def median_error(series: np.ndarray) -> Vector:
 def _mixing(series: np.ndarray) -> Matrix:
     halves = _split(series)
     scores = _normal_scores(halves)
-    ends = np.quantile(series, [0.05, 0.95], axis=(1, 2))
-    tail = np.minimum(*(_share_ess(series, end) for end in ends))
     r_hat = np.full(len(series), np.nan)
     if series.shape[1] > 1:
         folded = abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
         r_hat = np.fmax(_r_hat(scores), _r_hat(_normal_scores(folded)))
-    return np.array([_ess(scores), tail, r_hat])
+    return np.array([_ess(scores), tail_ess(series), r_hat])
 
 
 def _split(series: np.ndarray) -> np.ndarray:

@@ -1,23 +1,28 @@
 """The draws in the form that ArviZ takes."""
 
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import isfinite, isnan
-from typing import Any
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pytensor.graph.traversal import ancestors
 
 from bayes_vs_mle.cores import shared_out, workers_for
+from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.quantities import Quantities, describe
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.results.variable import Variable
 from bayes_vs_mle.solve.diagnosis import Drawn
+from bayes_vs_mle.solve.mixing import tail_ess
 
 MOST_CELLS = 20_000_000  # for each of the groups that hold a value per draw and observation
+_SAMPLE_DIMS = ("chain", "draw")
+_UNSTORABLE = re.compile(r"[/\x00]|^\.?\Z|^_(?=nc4_non_coord_)")  # in a netCDF file's names
 
 
 def evaluate_draws(drawn: Drawn, program: Program, step: int = 1) -> list[np.ndarray]:
@@ -36,11 +41,12 @@ def evaluate_draws(drawn: Drawn, program: Program, step: int = 1) -> list[np.nda
 def build_tree(drawn: Drawn) -> xr.DataTree:
     density = drawn.density
     blueprint, count = density.blueprint, drawn.values[..., 0].size
+    keys = _keys(blueprint.model.named_vars)
 
     def described(arrays: Mapping[str, np.ndarray], leading: int) -> xr.Dataset:
         symbolic = blueprint.symbolic
         variables = [describe(symbolic, k, v.shape[leading:], "derived") for k, v in arrays.items()]
-        return _dataset(variables, arrays, drawn.values.shape[:leading])
+        return _dataset(variables, arrays, drawn.values.shape[:leading], keys)
 
     def split(group: Quantities, values: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -54,8 +60,9 @@ def build_tree(drawn: Drawn) -> xr.DataTree:
     if 0 < blueprint.long.size * count <= MOST_CELLS:
         arrays |= split(blueprint.long, *evaluate_draws(drawn, blueprint.long.values))
     groups = {"posterior": described(arrays, 2), "observed_data": described(density.observed, 0)}
-    statistics = {name: (("chain", "draw"), v) for name, v in drawn.chains.statistics.items()}
-    groups["sample_stats"] = xr.Dataset(statistics, groups["posterior"][["chain", "draw"]].coords)
+    groups["constant_data"] = described(_constants(density), 0)
+    statistics = {name: (_SAMPLE_DIMS, v) for name, v in drawn.chains.statistics.items()}
+    groups["sample_stats"] = xr.Dataset(statistics, groups["posterior"][list(_SAMPLE_DIMS)].coords)
     rows = density.observations
     for group, term in (("log_likelihood", "likelihood"), ("log_prior", "prior")):
         if not blueprint.roles.simulated and (term == "prior" or rows * count <= MOST_CELLS):
@@ -67,20 +74,52 @@ def build_tree(drawn: Drawn) -> xr.DataTree:
     return xr.DataTree.from_dict({name: data for name, data in groups.items() if data.data_vars})
 
 
+def _constants(density: Density) -> dict[str, np.ndarray]:
+    """The `pm.Data` that the model uses other than as observations, as they were in this fit."""
+    model = density.blueprint.model
+    used = set(ancestors([*model.basic_RVs, *model.potentials, *model.deterministics]))
+    values = {data.name: density.data.get(data) for data in model.data_vars if data in used}
+    return {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= MOST_CELLS}
+
+
+def _keys(names: Collection[str]) -> dict[str, str]:
+    """Each variable's name in the tree: its own, unless ArviZ or netCDF cannot take that."""
+    keys: dict[str, str] = {}
+    taken = {*_SAMPLE_DIMS, *names}
+    for name in names:
+        is_usable = name not in _SAMPLE_DIMS and not _UNSTORABLE.search(name)
+        keys[name] = name if is_usable else _unused(name, taken)
+        taken.add(keys[name])
+    return keys
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    name = _UNSTORABLE.sub("-", name)
+    while name in taken:
+        name += "_"
+    return name
+
+
 def _dataset(
-    variables: Sequence[Variable], arrays: Mapping[str, np.ndarray], leading: tuple[int, ...]
+    variables: Sequence[Variable],
+    arrays: Mapping[str, np.ndarray],
+    leading: tuple[int, ...],
+    keys: Mapping[str, str],
 ) -> xr.Dataset:
-    front = ("chain", "draw")[: len(leading)]
-    coords: dict[str, Any] = {name: np.arange(n) for name, n in zip(front, leading, strict=True)}
-    data = {}
+    front = _SAMPLE_DIMS[: len(leading)]
+    coords = {name: tuple(range(n)) for name, n in zip(front, leading, strict=True)}
+    reserved, data = {*_SAMPLE_DIMS, *keys.values()}, {}
     for variable in variables:
-        dims = []
+        dims: list[str] = []
         for axis, (dim, labels) in enumerate(zip(variable.dims, variable.coords, strict=True)):
-            clashes = dim in arrays or (dim in coords and len(coords[dim]) != len(labels))
-            dims.append(f"{variable.name}_dim_{axis}" if clashes else dim)
-            coords[dims[-1]] = np.asarray(pd.Index(labels, tupleize_cols=False))
-        data[variable.name] = ((*front, *dims), arrays[variable.name])
-    return xr.Dataset(data, coords)
+            dim = _UNSTORABLE.sub("-", dim)
+            if dim in reserved or dim in dims or coords.get(dim, labels) != labels:
+                dim = _unused(f"{variable.name}_dim_{axis}", {*reserved, *coords})
+            dims.append(dim)
+            coords[dims[-1]] = labels
+        data[keys[variable.name]] = ((*front, *dims), arrays[variable.name])
+    indexes = {dim: np.asarray(pd.Index(at, tupleize_cols=False)) for dim, at in coords.items()}
+    return xr.Dataset(data, indexes)
 
 
 def summarise(
@@ -89,13 +128,22 @@ def summarise(
     estimates: Mapping[str, Estimate],
     level: float,
 ) -> pd.DataFrame:
-    """ArviZ's summary, without the moments that the estimates say do not exist."""
-    names = [variable.name for variable in variables if not variable.long]
+    """ArviZ's summary, without the moments that the estimates say do not exist.
+
+    `variables` are the first of the tree's posterior, in its order.
+    """
+    arrays = [array.values for array in tree["posterior"].data_vars.values()][: len(variables)]
+    # As one array, the draws have no name that could clash with those that ArviZ uses.
+    values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in arrays], 2, dtype=float)
+    flat = xr.Dataset({"values": ((*_SAMPLE_DIMS, "quantity"), values)})
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        table = pd.DataFrame(
-            az.summary(tree["posterior"].to_dataset()[names], ci_prob=level, round_to="none")
-        )
+        table = pd.DataFrame(az.summary(flat, ci_prob=level, round_to="none"))
+        table["ess_tail"] = [
+            tail_ess(series[None])[0] if np.ptp(series) > 0 else np.nan
+            for series in np.moveaxis(values, -1, 0)
+        ]
+    table.index = pd.Index([label for variable in variables for label in variable.labels])
     for label, estimate in estimates.items():
         if not isfinite(estimate.error) and label in table.index:
             table.loc[label, ["sd", "mcse_sd", "mcse_mean"]] = np.nan

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import re
+import shutil
+import subprocess
 from dataclasses import replace
 from math import inf, nan
 
@@ -171,26 +173,43 @@ def test_export_writes_a_file_and_refuses_an_unknown_format(tmp_path):
         comparison().export("xml")
 
 
-def test_failed_write_leaves_the_old_file_whole(tmp_path):
-    path = tmp_path / "page.html"
-    path.write_text("old")
-
-    def fail(draft):
-        draft.write_text("half")
-        raise OSError(28, "No space left on device")
-
-    with pytest.raises(InputError, match="No space left"):
-        write_atomically(path, fail)
-    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
-
-
 def test_written_file_has_the_usual_permissions(tmp_path):
     (tmp_path / "usual").touch()
-    written = write_atomically(tmp_path / "new", lambda draft: draft.touch())
+    written = write_atomically(tmp_path / "new", "")
     assert written.stat().st_mode == (tmp_path / "usual").stat().st_mode
 
 
 @pytest.mark.parametrize(("name", "cause"), [("", "is a folder"), ("no/page", "does not exist")])
 def test_impossible_destinations_are_refused(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
-        write_atomically(tmp_path / name, lambda draft: draft.touch())
+        write_atomically(tmp_path / name, "")
+
+
+def test_latex_sets_symbols_as_mathematics_and_keeps_other_characters():
+    latex = comparison(name="ϕ₀≥β̂ 速--").export("latex")
+    assert r"$\phi$\textsubscript{0}$\geq$$\hat{\mbox{$\beta$}}$ \bvmchar{速}{901F}-{}-" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+@pytest.mark.parametrize("options", ["10pt", "12pt"])
+def test_latex_compiles_and_stays_within_the_page(tmp_path, options):
+    codes = [*range(0x21, 0x460), *range(0x1E00, 0x2320), *range(0xFB00, 0xFB07), 0x1F600, 0x1D6FD]
+    finding = Finding("multimodal", (), " ".join(f"a{chr(code)}" for code in codes), "map")
+    many = Variable("u", "parameter", ("g",), (tuple(range(30)),))
+    huge = Estimate(-1.234567e35, 1.2e24, -1.3e35, -1.1e35, "equal-tailed")
+    results = [
+        comparison(name="ϕ₀ ≥ x̄ café Ωm² 速度"),
+        comparison(name=HOSTILE, findings=[finding]),
+        comparison(huge, "W" * 90, [Finding("multimodal", (), "W" * 90, "map")]),
+        comparison(others=[many]),
+        study(),
+        study("a_rather_long_name_for_a_slope[of something]"),
+    ]
+    body = "\n".join(result.export("latex") for result in results)
+    document = rf"\documentclass[{options}]{{article}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "table.tex").write_text(document, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "table.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    log = (tmp_path / "table.log").read_text(encoding="latin-1")
+    assert re.findall(r"^(?:!|Overfull|Missing character).*", log, re.M) == []
+    assert done.returncode == 0

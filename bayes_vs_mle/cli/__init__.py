@@ -1,5 +1,6 @@
 """The command. Heavy modules are imported inside the subcommands, so that `--help` is quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,9 @@ from bayes_vs_mle.cli.messages import explain, show_warning, tell
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Every failure is one line on standard error."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     # These need no parsing, and loading Typer's validation would double their time.
     if quick := {"list": list_, "--version": _print_version}.get(" ".join(arguments)):
         quick()
@@ -25,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if os.environ.get("BAYES_VS_MLE_TRACEBACK"):
                 raise
             message, status = explain(error)
-            tell(f"error: {message}")
+            tell("; ".join([f"error: {message}", *getattr(error, "__notes__", ())]))
             return status
 
 

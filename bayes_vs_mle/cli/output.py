@@ -1,5 +1,6 @@
 """Where a subcommand's results go."""
 
+import io
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from bayes_vs_mle.report.exports import FORMATS
 from bayes_vs_mle.report.files import check_destination
 from bayes_vs_mle.report.plain_text import as_text
 from bayes_vs_mle.report.printout import Printout, Section
+from bayes_vs_mle.report.streams import for_stdout
 
 # Not what a slip of the fingers should be able to replace with a page.
 _SOURCE_SUFFIXES = (".py", ".csv", ".tsv", ".xlsx", ".xlsm")
@@ -42,7 +44,7 @@ def quiet_stdout() -> Iterator[None]:
 
 
 def print_sections(sections: Sequence[Section]) -> None:
-    print(as_text(sections, min(shutil.get_terminal_size().columns, 100)))
+    print(as_text(for_stdout(sections), min(shutil.get_terminal_size().columns, 100)))
 
 
 def print_result(
@@ -57,6 +59,9 @@ def print_result(
     if format == "table":
         print_sections(sections)
         return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # These formats are for other programs, and are UTF-8 as in the files of `export`.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     print(FORMATS[format](Printout(sections, main.frame, {**main.facts, **extras})))
     if format == "csv":
         # A CSV file holds one table, so the rest goes beside it.

@@ -12,7 +12,7 @@ import xarray as xr
 
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.report.encoding import Decoder, Encoder
-from bayes_vs_mle.report.files import write_atomically
+from bayes_vs_mle.report.files import check_destination, write_atomically
 from bayes_vs_mle.results.record import Record
 
 # Raise it when an older reader would misread a new file. A field with a default needs no raise.
@@ -30,26 +30,26 @@ def save_record(record: Record, path: str | PathLike[str]) -> Path:
             groups[name], layout[name] = _storable(node.to_dataset())
         return layout
 
-    def write(draft: Path) -> None:
-        encoder = Encoder(keep_tree)
-        manifest = bytearray(json.dumps(encoder(record)).encode())
-        parts = {"manifest": manifest, "arrays": encoder.block}
-        groups[_GROUP] = xr.Dataset(
-            {name: (f"{name}_byte", np.frombuffer(part, np.uint8)) for name, part in parts.items()},
-            attrs={"format_version": FORMAT_VERSION, "written_by": version("bayes-vs-mle")},
-        )
-        # The checksum turns a damaged number into an error.
-        encoding = {
-            f"/{group}": {
-                name: {"fletcher32": True, "zlib": array.nbytes < _MOST_COMPRESSED_BYTES}
-                for name, array in data.variables.items()
-                if array.ndim and array.size and array.dtype.kind in "biuf"
-            }
-            for group, data in groups.items()
+    check_destination(path)
+    encoder = Encoder(keep_tree)
+    manifest = bytearray(json.dumps(encoder(record)).encode())
+    parts = {"manifest": manifest, "arrays": encoder.block}
+    groups[_GROUP] = xr.Dataset(
+        {name: (f"{name}_byte", np.frombuffer(part, np.uint8)) for name, part in parts.items()},
+        attrs={"format_version": FORMAT_VERSION, "written_by": version("bayes-vs-mle")},
+    )
+    # The checksum turns a damaged number into an error.
+    encoding = {
+        f"/{group}": {
+            name: {"fletcher32": True, "zlib": array.nbytes < _MOST_COMPRESSED_BYTES}
+            for name, array in data.variables.items()
+            if array.ndim and array.size and array.dtype.kind in "biuf"
         }
-        xr.DataTree.from_dict(groups).to_netcdf(draft, engine="h5netcdf", encoding=encoding)
-
-    return write_atomically(path, write)
+        for group, data in groups.items()
+    }
+    # HDF5 crashes the interpreter when a write fails, so it writes to memory only.
+    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=encoding)
+    return write_atomically(path, content)
 
 
 def load_record(path: str | PathLike[str]) -> Record:

@@ -13,9 +13,11 @@ import pandas as pd
 
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.report.files import write_atomically
-from bayes_vs_mle.report.markup import as_latex, as_markdown
+from bayes_vs_mle.report.latex import as_latex
+from bayes_vs_mle.report.markup import as_markdown
 from bayes_vs_mle.report.plain_text import as_text
 from bayes_vs_mle.report.printout import Printout
+from bayes_vs_mle.report.streams import for_stdout
 from bayes_vs_mle.report.tables import as_html
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -54,11 +56,11 @@ class Printable(ABC):
             raise InputError(f"format must be one of {', '.join(FORMATS)}; got {format!r}")
         text = FORMATS[format](self.printout()) + "\n"
         if path is not None:
-            write_atomically(path, lambda draft: draft.write_text(text, encoding="utf-8"))
+            write_atomically(path, text)
         return text
 
     def __repr__(self) -> str:
-        return as_text(self.printout().sections)
+        return as_text(for_stdout(self.printout().sections))
 
     def _repr_html_(self) -> str:
         return str(as_html(self.printout().sections))

@@ -1,8 +1,8 @@
 """Write a file so that a failure leaves the old one whole."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
@@ -25,14 +25,19 @@ def check_destination(path: str | PathLike[str]) -> Path:
     return target
 
 
-def write_atomically(path: str | PathLike[str], writer: Callable[[Path], object]) -> Path:
-    """Have `writer` fill a temporary file, which then takes the place of `path`."""
+def write_atomically(path: str | PathLike[str], content: str | memoryview) -> Path:
+    """Fill a temporary file, which then takes the place of `path`. Text is written as UTF-8."""
     target = check_destination(path)
     try:
-        # In a folder of its own, the writer creates the file itself, with the usual permissions.
+        # In a folder of its own, the draft gets the usual permissions, not a temporary file's.
         with tempfile.TemporaryDirectory(prefix=".bayes-vs-mle-", dir=target.parent) as folder:
             draft = Path(folder) / target.name
-            writer(draft)
+            with draft.open("wb") as file:
+                file.write(
+                    content.encode(errors="replace") if isinstance(content, str) else content
+                )
+                file.flush()
+                os.fsync(file.fileno())  # A network disk may report only now that it is full.
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)

@@ -38,7 +38,7 @@ class _Slider:
 
 
 def write_page(path: str | PathLike[str], text: str) -> Path:
-    return write_atomically(path, lambda draft: draft.write_text(text, "utf-8", "replace"))
+    return write_atomically(path, text)
 
 
 def render(template: str, **values: Any) -> str:

@@ -17,6 +17,18 @@ def one_line(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
+def runs_within(sizes: Sequence[float], room: float) -> Iterator[range]:
+    """The places of `sizes` in runs that each fit `room`; one that never fits stands alone."""
+    start, total = 0, 0.0
+    for at, size in enumerate(sizes):
+        if at > start and total + size > room:
+            yield range(start, at)
+            start, total = at, 0
+        total += size
+    if sizes:
+        yield range(start, len(sizes))
+
+
 def as_text(sections: Sequence[Section], width: int = 80) -> str:
     blocks: list[list[str]] = []
     for section in sections:
@@ -77,10 +89,9 @@ def _grid(grid: Grid, width: int) -> Iterator[list[str]]:
     if not fits(columns, 0):
         columns = [c for c in columns if grid.headers[c] not in grid.spare]
     indent = labels if fits(columns, labels) else 0
-    while columns:
-        count = max(n for n in range(1, len(columns) + 1) if n == 1 or fits(columns[:n], indent))
-        yield block(columns[:count], indent)
-        del columns[:count]
+    room = width - indent - len(_GAP) - names
+    for run in runs_within([sizes[c] + len(_GAP) for c in columns], room):
+        yield block([columns[at] for at in run], indent)
 
 
 def _name(row: Row) -> str:

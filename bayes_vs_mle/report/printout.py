@@ -36,6 +36,19 @@ class Grid:
             groups.setdefault(row.label, []).append(row)
         return list(groups.values())
 
+    def lines(self) -> list[list[str]]:
+        """The heading and every row as cells, with each label on its group's first row only."""
+        body = [
+            [row.label if row is group[0] else "", row.name, *row.cells]
+            for group in self.groups()
+            for row in group
+        ]
+        return [[*self.corner, *self.headers], *body]
+
+    def flush_left(self) -> list[bool]:
+        """For each column of `lines`, whether it holds words."""
+        return [True, True, *(header in self.words for header in self.headers)]
+
 
 @dataclass(frozen=True)
 class Item:

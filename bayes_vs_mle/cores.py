@@ -1,4 +1,4 @@
-"""Share work among the cores, by forking copies of this process that inherit all it has built."""
+"""Share work among the cores, if possible by forking, so that workers inherit all that is built."""
 
 import multiprocessing
 import os
@@ -6,19 +6,32 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cache
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import cloudpickle
 import joblib
 import numpy as np
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import ThreadpoolController
 
-_WORTH_FORKING_SECONDS = 0.3
+from bayes_vs_mle.errors import InputError
 
-_inherited: Callable[[int], Any]
+# A job's result and its pickled warnings; None if it raised, as a user's exception may not pickle.
+type _Reply = tuple[Any, bytes] | None
+type _Replies = Generator[tuple[int, _Reply]]
+type _Job = Callable[[Any], Any]
+
+_WORTH_FORKING_SECONDS = 0.3
+_MOST_ATTEMPTS = 3  # at an item whose worker dies
+WORKERS_DIE = (
+    "worker processes died repeatedly on the same work: either the memory ran out, or a function "
+    "of yours crashes or ends its process"
+)
 
 
 def is_worker() -> bool:
@@ -59,26 +72,29 @@ def shared_out[Item, Result](
         if workers < 2:
             yield from map(job, items)
             return
-        context = multiprocessing.get_context("fork")
-        with ProcessPoolExecutor(workers, context, _adopt, (lambda at: job(items[at]),)) as pool:
-            try:
-                with warnings.catch_warnings():
-                    # Python warns of any other thread, such as a progress bar's or a notebook's.
-                    warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-                    chunk = 1 + len(items) // (100 * workers)
-                    replies = pool.map(_run, range(len(items)), chunksize=chunk)
-                seen: dict[Any, Any] = {}
-                for item, reply in zip(items, replies, strict=True):
-                    if reply is None:  # Failing again here raises the error whole.
-                        yield job(item)
-                        continue
-                    for text, kind, file, line in cloudpickle.loads(reply[1]):
-                        warnings.warn_explicit(text, kind, file, line, registry=seen)
-                    yield reply[0]
-            except BaseException:
-                for process in pool._processes.values():  # Python 3.14 calls this `kill_workers`.
-                    process.kill()
-                raise
+        early: dict[int, _Reply] = {}
+        turn, seen = 0, dict[Any, Any]()
+        with closing(_with_retries(_forked, job, items, workers)) as replies:
+            for at, reply in replies:
+                early[at] = reply
+                while turn in early:
+                    yield _result(job, items[turn], early.pop(turn), seen)
+                    turn += 1
+
+
+def as_finished[Item, Result](
+    job: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Generator[Result]:
+    """As `shared_out`, in any order. Where forking is unsafe, fresh processes get `job` pickled."""
+    workers = min(workers, len(items))
+    if workers < 2:
+        yield from shared_out(job, items, 1)
+        return
+    seen: dict[Any, Any] = {}
+    replies = _with_retries(_forked if can_fork() else _spawned, job, items, workers)
+    with _thread_pools().limit(limits=1), closing(replies):
+        for at, reply in replies:
+            yield _result(job, items[at], reply, seen)
 
 
 @cache
@@ -86,11 +102,85 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _adopt(job: Callable[[int], Any]) -> None:
-    global _inherited
-    _inherited = job
+def _with_retries(
+    pool: Callable[[_Job, list[tuple[int, Any]], int], _Replies],
+    job: _Job,
+    items: Sequence[Any],
+    workers: int,
+) -> _Replies:
+    """Each item's place and reply. Lost work never runs here, as it may be what kills."""
+    waiting, failures = dict(enumerate(items)), Counter[int]()
+    while waiting:
+        try:
+            with closing(pool(job, list(waiting.items()), min(workers, len(waiting)))) as replies:
+                for at, reply in replies:
+                    del waiting[at]
+                    yield at, reply
+        except TerminatedWorkerError:
+            first = min(waiting, default=-1)
+            failures[first] += 1
+            if failures[first] == _MOST_ATTEMPTS:
+                raise InputError(WORKERS_DIE) from None
+            if failures[first] == _MOST_ATTEMPTS - 1:
+                workers = max(workers // 2, 1)  # They may be short of memory.
+
+
+def _spawned(job: _Job, tasks: list[tuple[int, Any]], workers: int) -> _Replies:
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        # Asked for one worker, joblib would use this process.
+        parallel = joblib.Parallel(max(workers, 2), return_as="generator_unordered", batch_size=1)
+        yield from parallel(joblib.delayed(_run)(job, *task) for task in tasks)
+
+
+def _forked(job: _Job, tasks: list[tuple[int, Any]], workers: int) -> _Replies:
+    """Each worker has its own pipe. The standard pools share one, and wait for ever if a worker
+    is killed in the middle of a reply."""
+    context = multiprocessing.get_context("fork")
+    taken, processes = context.Value("q", 0), {}
+    try:
+        for _ in range(workers):
+            reader, writer = context.Pipe(duplex=False)
+            process = context.Process(target=_work, args=(job, tasks, taken, writer), daemon=True)
+            with writer, warnings.catch_warnings():
+                # Python warns of any other thread, such as a progress bar's or a notebook's.
+                warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+                process.start()
+            processes[reader] = process
+        busy = list(processes)
+        while busy:
+            ready: list[Any] = wait(busy)
+            for pipe in ready:
+                try:
+                    message = pipe.recv()
+                except (EOFError, OSError) as error:
+                    raise TerminatedWorkerError from error
+                if message is None:
+                    busy.remove(pipe)
+                else:
+                    yield message
+    except BaseException:
+        for process in processes.values():
+            process.kill()
+        raise
+    finally:
+        for reader, process in processes.items():
+            process.join()
+            reader.close()
+
+
+def _work(job: _Job, tasks: list[tuple[int, Any]], taken: Any, pipe: Connection) -> None:
+    """Reply to the next task that no worker has taken, and send None when there are no more."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    multiprocessing.current_process().daemon = False  # A job may start processes of its own.
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    while True:
+        with taken.get_lock():
+            turn = taken.value
+            taken.value += 1
+        if turn >= len(tasks):
+            break
+        pipe.send(_run(job, *tasks[turn]))
+    pipe.send(None)
 
 
 def _end_with_parent() -> None:
@@ -100,12 +190,21 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _run(at: int) -> tuple[Any, bytes] | None:
-    """A job's result and warnings; None if it raised, as a user's exception may not pickle."""
+def _run(job: _Job, at: int, item: Any) -> tuple[int, _Reply]:
     with warnings.catch_warnings(record=True) as caught:
         try:
-            result = _inherited(at)
+            result = job(item)
+        except SystemExit:  # Passed on, it would end the parent too.
+            os._exit(1)
         except Exception:
-            return None
+            return at, None
     warned = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
-    return result, cloudpickle.dumps(warned)
+    return at, (result, cloudpickle.dumps(warned))
+
+
+def _result(job: _Job, item: Any, reply: _Reply, seen: dict[Any, Any]) -> Any:
+    if reply is None:  # Failing again here raises the error whole.
+        return job(item)
+    for text, kind, file, line in cloudpickle.loads(reply[1]):
+        warnings.warn_explicit(text, kind, file, line, registry=seen)
+    return reply[0]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import joblib
 
 from bayes_vs_mle.comparison import compare
+from bayes_vs_mle.cores import as_finished
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.models import get_problem, list_problems
 from bayes_vs_mle.problem import CHAPTERS
@@ -39,14 +41,10 @@ def build_gallery(
         raise InputError(f"cannot make the folder {out}: {error.strerror}") from error
     check_destination(folder / "index.html")
     written = {}
-    with (
-        progress_bar(progress, "Writing the gallery", len(course)) as update,
-        joblib.parallel_config("loky", inner_max_num_threads=1),
-    ):
-        workers = min(joblib.cpu_count(), len(course))
-        parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+    with progress_bar(progress, "Writing the gallery", len(course)) as update:
+        write = partial(_write, folder=folder.resolve())
         # The end of the course takes longest, so it starts first.
-        for entry in parallel(joblib.delayed(_write)(n, folder.resolve()) for n in course[::-1]):
+        for entry in as_finished(write, course[::-1], joblib.cpu_count()):
             written[entry.name] = entry
             update(len(written))
     chapters = {

@@ -209,3 +209,35 @@ def test_bad_input_gets_one_line_that_names_the_cause(run, line, cause):
     assert err.startswith("error: ")
     assert cause in err
     assert all(Path(name).read_text() == text for name, text in FILES.items())
+
+
+def test_a_study_that_fails_says_how_to_go_on(run, monkeypatch, tmp_path):
+    line = "repeat weighted-mean --truth mu=1 --repeats 4 --workers 1 --format json"
+    solve, calls = workers.run_batch, []
+
+    def failing_once(*arguments):
+        calls.append(arguments)
+        return 1 / 0 if len(calls) == 3 else solve(*arguments)
+
+    monkeypatch.setattr(workers, "run_batch", failing_once)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    status, _, err = run(line)
+    assert (status, err.count("\n"), "2 finished replicates" in err) == (1, 1, True)
+    result = json.loads(run(f"{line} {err[err.index('--checkpoint') :]}")[1])
+    assert (result["repeats"], len(calls)) == (4, 5)
+
+
+def test_every_output_suits_a_cp1252_stream(run, monkeypatch):
+    def printed(line):
+        monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        assert run(line)[0] == 0
+        stream.flush()
+        return stream.buffer.getvalue()
+
+    source = HEAD + "with pm.Model() as m: pm.Normal('y', pm.Normal('ϕé'), observed=[1.0])"
+    Path("greek.py").write_text(source, encoding="utf-8")
+    assert r"\u03d5é" in printed("run greek.py --save fit.nc").decode("cp1252")
+    for form in ("csv", "markdown"):
+        assert "ϕé" in printed(f"show fit.nc --format {form}").decode("utf-8")
+    for name in bvm.list_problems():
+        assert b"- " in printed(f"describe {name}")

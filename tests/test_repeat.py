@@ -1,6 +1,8 @@
 """Repeated experiments."""
 
 import json
+import os
+import re
 import shutil
 import threading
 import time
@@ -16,6 +18,7 @@ from scipy import stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.analysis import workers
+from bayes_vs_mle.cores import can_fork, is_worker
 
 VALUES = np.array([2.7, 0.6, 2.7, 3.2, 1.7, 1.0, 2.1, 1.8, 1.6, 2.3])
 
@@ -210,3 +213,101 @@ def test_a_dask_study_survives_a_killed_worker(alone, tmp_path):
         killer.join()
     assert 0 < killed[0] < 48
     pd.testing.assert_frame_equal(study.table(), alone, check_exact=True)
+
+
+def own_functions(outlier=0.0, share=0.5):
+    """A simulator and a rival that keep their names and source, whatever they close over."""
+
+    def simulate(truth, rng):
+        y = rng.normal(truth["mu"], 1, 4)
+        return {"y": np.where(y > 2.9, y + outlier, y)}  # The first data set has no such value.
+
+    rivals = {"middle": ("mu", lambda data: np.quantile(data["y"], share))}
+    return SMALL | {"repeats": 6, "workers": 1, "simulator": simulate, "rivals": rivals}
+
+
+@pytest.fixture(params=["released", "current"])
+def kept(request, tmp_path):
+    path = tmp_path / "study.jsonl"
+    if request.param == "released":
+        shutil.copy(Path(__file__).parent / "fixtures" / "checkpoint-1-simulator.jsonl", path)
+    else:
+        bvm.repeat(normal_mean(), checkpoint=path, **own_functions())
+    return path
+
+
+def test_a_checkpoint_with_a_rival_and_a_simulator_goes_on(kept):
+    stored = [json.loads(line) for line in kept.read_bytes().splitlines()[1:] if line]
+    study = bvm.repeat(normal_mean(), checkpoint=kept, **own_functions() | {"repeats": 7})
+    for name, estimates in study.replicates.estimates.items():
+        np.testing.assert_array_equal(estimates[:6], [each["estimates"][name] for each in stored])
+    assert kept.read_bytes().count(b"number") == 7
+
+
+def test_a_changed_rival_gets_its_own_numbers(kept):
+    changed = own_functions(share=0.9)
+    resumed = bvm.repeat(normal_mean(), checkpoint=kept, **changed).replicates
+    fresh = bvm.repeat(normal_mean(), **changed | {"methods": ["map"]}).replicates
+    np.testing.assert_array_equal(resumed.estimates["middle"], fresh.estimates["middle"])
+
+
+def test_a_changed_simulator_is_refused_but_rounding_is_not(kept):
+    before = kept.read_bytes()
+    with pytest.raises(bvm.InputError, match="another simulator"):
+        bvm.repeat(normal_mean(), checkpoint=kept, **own_functions(outlier=0.5))
+    bvm.repeat(normal_mean(), checkpoint=kept, **own_functions(outlier=1e-14))
+    assert kept.read_bytes() == before
+
+
+def with_rival(action, workers=1):
+    """A quick study whose rival calls `action` on about one data set in ten."""
+
+    def rival(data):
+        if data["y"][0] > 2.3:
+            action()
+        return data["y"][0]
+
+    return SMALL | {"methods": ["map"], "workers": workers, "rivals": {"first": ("mu", rival)}}
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    return bvm.repeat(normal_mean(), **with_rival(lambda: None)).table(rivals=True)
+
+
+def kill_worker():
+    if is_worker():
+        os._exit(1)
+
+
+@pytest.mark.skipif(not can_fork(), reason="needs fork")
+def test_a_killed_workers_replicates_run_again(undisturbed, tmp_path):
+    def kill_once():
+        if is_worker() and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            kill_worker()
+
+    study = bvm.repeat(normal_mean(), **with_rival(kill_once, workers=2))
+    assert (tmp_path / "died").exists()
+    pd.testing.assert_frame_equal(study.table(rivals=True), undisturbed, check_exact=True)
+
+
+@pytest.mark.parametrize("cause", ["exception", "death", "lost file"])
+def test_finished_replicates_outlast_an_error(undisturbed, tmp_path, monkeypatch, cause):
+    if cause == "death" and not can_fork():
+        pytest.skip("needs fork")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    path = tmp_path / "study.jsonl"
+    kind, settings = {
+        "exception": (KeyError, with_rival(lambda: {}["mine"])),
+        "death": (bvm.InputError, with_rival(kill_worker, workers=2)),
+        "lost file": (bvm.InputError, with_rival(lambda: path.unlink(True)) | {"checkpoint": path}),
+    }[cause]
+    with pytest.raises(kind) as stop:
+        bvm.repeat(normal_mean(), **settings)
+    count, rescued = re.match(
+        r"(\d+) finished .* checkpoint (.*)", stop.value.__notes__[-1]
+    ).groups()
+    assert 0 < int(count) == Path(rescued).read_bytes().count(b"number") < 48
+    study = bvm.repeat(normal_mean(), checkpoint=rescued, **with_rival(lambda: None))
+    pd.testing.assert_frame_equal(study.table(rivals=True), undisturbed, check_exact=True)

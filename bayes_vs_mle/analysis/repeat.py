@@ -1,18 +1,21 @@
 """Run a repeated experiment: plan the replicates, share them out, and collect the outcomes."""
 
 import os
+import shutil
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Generator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayes_vs_mle.analysis.checkpoint import Checkpoint
+from bayes_vs_mle.analysis.checkpoint import Checkpoint, CheckpointError
 from bayes_vs_mle.analysis.experiment import Bench, Outcome, digest
 from bayes_vs_mle.analysis.information import information_bound
+from bayes_vs_mle.analysis.resume import checksum, has_other_data, has_other_fits, renew_rivals
 from bayes_vs_mle.analysis.workers import Batch, on_cluster, on_local_cores
 from bayes_vs_mle.cores import is_repeatable
 from bayes_vs_mle.errors import InputError, check_count
@@ -47,34 +50,75 @@ def run_study(
     if resources.workers is not None:
         check_count("workers", resources.workers, 1)
     with np.errstate(all="ignore"):
-        sharing = defaultdict(list)
+        sharing, checksums = defaultdict(list), []
         for number in range(repeats):
-            sharing[digest(bench.replicate(number)[1])].append(number)
+            data = bench.replicate(number)[1]
+            sharing[digest(data)].append(number)
+            checksums.append(checksum(data))
         fingerprint = _fingerprint(bench)
-        simulates = bench.experiment.design in ("fixed", "prior")
-        point = bench.replicate(0)[0]
-        if simulates and not is_repeatable(lambda rng: bench.simulate(point, rng).values()):
-            resources = replace(resources, workers=1)
-    checkpoint = resources.checkpoint and Checkpoint(Path(resources.checkpoint), fingerprint)
-    done = (
-        {o["number"]: o for o in checkpoint.open() if o["number"] < repeats} if checkpoint else {}
-    )
+        repeatable = _is_repeatable(bench)
+        checkpoint, done = None, {}
+        if resources.checkpoint:
+            checkpoint = Checkpoint(Path(resources.checkpoint), fingerprint)
+            done = {o["number"]: o for o in checkpoint.open() if o["number"] < repeats}
+            if repeatable and (has_other_data(done, checksums) or has_other_fits(bench, done)):
+                raise InputError(
+                    f"{checkpoint.path} holds replicates of another simulator, which gave other "
+                    "data; restore that simulator, or choose another checkpoint"
+                )
+            renew_rivals(bench, done, list(sharing.values()))
+    resources = resources if repeatable else replace(resources, workers=1)
     waiting = [numbers for numbers in sharing.values() if not done.keys() >= set(numbers)]
     try:
-        for outcomes in _outcomes(bench, waiting, len(sharing), resources):
-            done.update((outcome["number"], outcome) for outcome in outcomes)
-            if checkpoint:
-                checkpoint.append(outcomes)
-            report(len(done))
+        with closing(_outcomes(bench, waiting, len(sharing), resources)) as batches:
+            for batch in batches:
+                outcomes = {o["number"]: o | {"data": checksums[o["number"]]} for o in batch}
+                done |= outcomes
+                if checkpoint:
+                    checkpoint.append(outcomes.values())
+                report(len(done))
     except KeyboardInterrupt:
-        if not checkpoint:
-            folder = Path(tempfile.mkdtemp(prefix="bayes-vs-mle-"))
-            checkpoint = Checkpoint(folder / "study.jsonl", fingerprint)
-            checkpoint.open()
-            checkpoint.append(done.values())
-        raise StudyInterrupted(checkpoint.path, len(done)) from None
+        kept = checkpoint or _temporary_checkpoint(fingerprint, done.values())
+        raise StudyInterrupted(kept.path, len(done)) from None
+    except Exception as error:
+        if done:
+            error.add_note(_keep(done.values(), checkpoint, fingerprint, error))
+        raise
     with np.errstate(all="ignore"):
         return _collected(bench, [done[number] for number in range(repeats)])
+
+
+def _is_repeatable(bench: Bench) -> bool:
+    if bench.experiment.design not in ("fixed", "prior"):
+        return True
+    point = bench.replicate(0)[0]
+    return is_repeatable(lambda rng: bench.simulate(point, rng).values())
+
+
+def _keep(
+    done: Collection[Outcome], checkpoint: Checkpoint | None, fingerprint: str, error: Exception
+) -> str:
+    """Leave the finished replicates on disk after `error`, and say where."""
+    try:
+        if checkpoint is None or isinstance(error, CheckpointError):
+            checkpoint = _temporary_checkpoint(fingerprint, done)
+    except (OSError, CheckpointError) as failure:
+        if checkpoint is None:
+            return f"the finished replicates could not be kept: {failure}"
+        return f"the replicates that were written before this are kept in {checkpoint.path}"
+    return f"{len(done):,} finished replicates are kept in the checkpoint {checkpoint.path}"
+
+
+def _temporary_checkpoint(fingerprint: str, done: Collection[Outcome]) -> Checkpoint:
+    folder = Path(tempfile.mkdtemp(prefix="bayes-vs-mle-"))
+    checkpoint = Checkpoint(folder / "study.jsonl", fingerprint)
+    try:
+        checkpoint.open()
+        checkpoint.append(done)
+    except CheckpointError:
+        shutil.rmtree(folder)
+        raise
+    return checkpoint
 
 
 def _fingerprint(bench: Bench) -> str:
@@ -103,7 +147,7 @@ def _fingerprint(bench: Bench) -> str:
 
 def _outcomes(
     bench: Bench, waiting: list[list[int]], distinct: int, resources: Resources
-) -> Iterator[list[Outcome]]:
+) -> Generator[list[Outcome]]:
     calls = 2000 if "posterior" in bench.experiment.methods else 200
     each = calls * (bench.density.cost.seconds + 1e-5)
     size = int(np.clip(0.4 / each, 1, max(len(waiting) // 16, 1)))

@@ -2,7 +2,8 @@
 
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -10,7 +11,7 @@ import joblib
 import numpy as np
 
 from bayes_vs_mle.analysis.experiment import Bench, Outcome
-from bayes_vs_mle.cores import can_fork, is_worker, shared_out, workers_for
+from bayes_vs_mle.cores import WORKERS_DIE, as_finished, can_fork, is_worker, workers_for
 from bayes_vs_mle.errors import InputError
 
 type Batch = Sequence[Sequence[int]]
@@ -37,7 +38,7 @@ def _run_elsewhere(token: str, experiment: bytes, batch: Batch, distinct: int) -
 
 def on_local_cores(
     bench: Bench, batches: Sequence[Batch], distinct: int, workers: int | None, seconds: float
-) -> Iterator[list[Outcome]]:
+) -> Generator[list[Outcome]]:
     """By default on all cores, if work that is estimated at `seconds` repays starting them."""
 
     def here(batch: Batch) -> list[Outcome]:
@@ -48,21 +49,19 @@ def on_local_cores(
         workers = joblib.cpu_count() if repays else workers_for(seconds)
     if can_fork() or min(workers, len(batches)) < 2:
         # The first batch builds and compiles what the copies then inherit.
-        yield from shared_out(here, batches[:1], 1)
-        yield from shared_out(here, batches[1:], workers)
+        yield from as_finished(here, batches[:1], 1)
+        yield from as_finished(here, batches[1:], workers)
         return
     shipped = (uuid.uuid4().hex, cloudpickle.dumps(bench.experiment))
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-        yield from parallel(joblib.delayed(_run_elsewhere)(*shipped, b, distinct) for b in batches)
+    yield from as_finished(partial(_run_elsewhere, *shipped, distinct=distinct), batches, workers)
 
 
 def on_cluster(
     bench: Bench, batches: Sequence[Batch], distinct: int, scheduler: Any
-) -> Iterator[list[Outcome]]:
+) -> Generator[list[Outcome]]:
     """`scheduler` is an address or a client. Dask reruns the work of a worker that is lost."""
     try:
-        from dask.distributed import Client, as_completed
+        from dask.distributed import Client, KilledWorker, as_completed
     except ImportError as error:
         raise InputError("a scheduler needs Dask: pip install 'bayes-vs-mle[dask]'") from error
     try:
@@ -83,6 +82,8 @@ def on_cluster(
         ]
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
+    except KilledWorker as error:
+        raise InputError(WORKERS_DIE) from error
     finally:
         client.cancel(futures)
         if client is not scheduler:

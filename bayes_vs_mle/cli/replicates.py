@@ -64,13 +64,18 @@ def resumable(machines: Machines) -> Iterator[dict[str, Any]]:
     """Yields the keywords that say where to run. There is always a checkpoint to go on from."""
     folder = Path(tempfile.mkdtemp(prefix="bayes-vs-mle-"))
     path, keep = (machines.checkpoint or folder / "study.jsonl").expanduser(), False
+    how = "again" if machines.checkpoint else f"with --checkpoint {shlex.quote(str(path))}"
     try:
         yield {"workers": machines.workers, "scheduler": machines.scheduler, "checkpoint": path}
     except StudyInterrupted as stop:
         keep = machines.checkpoint is None
-        how = f"with --checkpoint {shlex.quote(str(path))}" if keep else "again"
         tell(f"interrupted after {stop.finished:,} replicates; to go on, run the command {how}")
         raise Exit(130) from None
+    except Exception as error:
+        # A checkpoint's first line is its header.
+        if keep := any(file.read_bytes().count(b"\n") > 1 for file in folder.iterdir()):
+            error.add_note(f"to go on, run the command {how}")
+        raise
     finally:
         if not keep:
             shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """Vary one input and follow the three answers, reusing the build wherever only data change."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
 _SKETCH = Goal(ess=400, r_hat=1.025, divergent=0.005, draws=300)
 _FOLDS = 10
 _MOST_DRAWN = 12
+_MOST_KEPT_ENTRIES = 200_000  # of data, in all the densities that wait to be solved
+_MOST_UNCOLLECTED_ENTRIES = 1_000_000
 
 
 def run_sweep(
@@ -45,11 +48,20 @@ def run_sweep(
     if np.ndim(values) != 1 or not len(values):
         raise InputError(f"a sweep of {name!r} needs a list of values")
     values = list(values)
-    densities = list(variants(target, name, values, options))
+    build = _Builder(target, name, options)
+    # Every value is built, and so checked, before the first is solved. Only small ones are kept.
+    kept, entries = dict[int, Density](), 0
+    for at, value in enumerate(values):
+        kept[at] = build(value)
+        entries += _entries(kept[at])
+        if entries > _MOST_KEPT_ENTRIES:
+            del kept[at]
+    rebuilds = build.builds - 1
 
     def solve(at: int) -> Step:
         value = values[at].item() if isinstance(values[at], np.generic) else values[at]
-        solver = Solver(densities[at], options, goal=_SKETCH if shown else None)
+        density = kept.pop(at) if at in kept else build(values[at])
+        solver = Solver(density, options, goal=_SKETCH if shown else None)
         solver = shown[1] if shown and value == shown[0] else solver
         step = _step(solver, value)
         if score:
@@ -60,7 +72,6 @@ def run_sweep(
     for step in shared_out(solve, range(len(values)), workers_for(inf)):
         steps.append(step)
         report(len(steps))
-    rebuilds = len({density.blueprint for density in densities}) - 1
     return Sweep(name, options.level, tuple(steps), rebuilds)
 
 
@@ -68,21 +79,49 @@ def variants(
     target: Target, name: str, values: Sequence[Any], options: Options
 ) -> Iterator[Density]:
     """The density at each value of a problem's input or a model's `pm.Data`."""
-    if not isinstance(target, Problem):
-        base = read_target(target, options)
-        for value in values:
-            density = base.with_data({name: value})
+    if isinstance(target, Problem):
+        for value in values:  # Every value is checked before the first is solved.
+            target.with_inputs(**{name: value})
+    return map(_Builder(target, name, options), values)
+
+
+class _Builder:
+    """Makes the density at one value after another, and holds only the last that it built anew."""
+
+    def __init__(self, target: Target, name: str, options: Options) -> None:
+        self._target, self._name, self._options = target, name, options
+        self._base: Density | None = None
+        self.builds = self._uncollected = 0
+
+    def __call__(self, value: Any) -> Density:
+        # Python times its collections by the number of objects, however large their arrays are.
+        if self._uncollected >= _MOST_UNCOLLECTED_ENTRIES:
+            gc.collect()
+            self._uncollected = 0
+        density = self._density(value)
+        self._uncollected += _entries(density)
+        return density
+
+    def _density(self, value: Any) -> Density:
+        target, base = self._target, self._base
+        if not isinstance(target, Problem):
+            density = (base or self._read(target)).with_data({self._name: value})
             density.check()
-            yield density
-        return
-    previous = None
-    # Every value is checked before the first is solved.
-    for problem in [target.with_inputs(**{name: value}) for value in values]:
-        reusable = previous is not None and not problem.start and not options.start
+            return density
+        problem = target.with_inputs(**{self._name: value})
+        reusable = not problem.start and not self._options.start
         with np.errstate(all="ignore"):
-            found = with_data_of(previous, problem.model()) if previous and reusable else None
-        previous = found or read_target(problem, options)
-        yield previous
+            found = with_data_of(base, problem.model()) if base and reusable else None
+        return found or self._read(problem)
+
+    def _read(self, target: Target) -> Density:
+        self._base = read_target(target, self._options)
+        self.builds += 1
+        return self._base
+
+
+def _entries(density: Density) -> int:
+    return sum(map(np.size, density.data.values()))
 
 
 def _step(solver: Solver, value: float | str) -> Step:

@@ -196,11 +196,12 @@ def test_a_large_sweep_holds_few_densities_and_refuses_a_bad_value_first(monkeyp
         return density
 
     monkeypatch.setattr(sweep, "_step", step)
+    monkeypatch.setattr(sweep, "_MOST_UNCOLLECTED_ENTRIES", 250_000)
     monkeypatch.setattr(sweep._Builder, "__call__", build)
     monkeypatch.setattr(sweep, "workers_for", lambda _: 1)
     with pm.Model() as model:
         noise = pm.Data("noise", 1.0)
-        pm.Laplace("y", pm.Normal("mu"), noise, observed=np.linspace(0, 1, 1_000_000))
+        pm.Laplace("y", pm.Normal("mu"), noise, observed=np.linspace(0, 1, 250_000))
     with pytest.raises(bvm.InputError, match="impossible"):
         bvm.sweep(model, "noise", [1.0, -1.0])
     assert not alive

@@ -28,7 +28,7 @@ _SKETCH = Goal(ess=400, r_hat=1.025, divergent=0.005, draws=300)
 _FOLDS = 10
 _MOST_DRAWN = 12
 _MOST_KEPT_ENTRIES = 200_000  # of data, in all the densities that wait to be solved
-_MOST_UNCOLLECTED_ENTRIES = 1_000_000
+_MOST_UNCOLLECTED_ENTRIES = 4_000_000  # a collection takes about a tenth of a second
 
 
 def run_sweep(

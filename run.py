@@ -77,12 +77,12 @@ def set_up(extras: set[str]) -> None:
     digest = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if not is_recent([PYTHON]):
         create_environment()
-    installed_digest, *installed = STAMP.read_text().split() if STAMP.exists() else [""]
+    installed_digest, *installed = STAMP.read_text("utf-8").split() if STAMP.exists() else [""]
     if installed_digest != digest or not extras.issubset(installed):
         print("Installing into .venv; this takes a minute or two, once.", file=sys.stderr)
         extras = extras.union(installed)
         install(extras)
-        STAMP.write_text(" ".join([digest, *sorted(extras)]))
+        STAMP.write_text(" ".join([digest, *sorted(extras)]), "utf-8")
 
 
 def main(arguments: list[str]) -> int:

@@ -1,6 +1,6 @@
 """Solve one model three ways."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from bayes_vs_mle.analysis import curves, explain
 from bayes_vs_mle.analysis.hypothesis import weigh
 from bayes_vs_mle.analysis.predictions import data_views
 from bayes_vs_mle.analysis.sensitivity import sensitivities, with_prior_check
+from bayes_vs_mle.density.failures import logger, quietly, summary
 from bayes_vs_mle.density.formula import equations
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
@@ -178,6 +179,7 @@ def compare(
     problem = target if isinstance(target, Problem) else None
     level, plotted = solver.options.level, _plotted(solver)
     model, roles = solver.density.blueprint.model, solver.density.blueprint.roles
+    sides = {**roles.constants, **roles.sides}
     record = Record(
         solver.mle.fit,
         solver.map.fit,
@@ -185,13 +187,15 @@ def compare(
         level,
         solver.options.seed,
         why=Later(lambda: _why(solver)),
-        curves=Later(lambda: curves.many_curves(solver, plotted)),
-        contours=Later(lambda: curves.telling_contours(solver, plotted)),
-        data=Later(lambda: data_views(solver)),
+        curves=Later(lambda: _extra("curves", lambda: curves.many_curves(solver, plotted), {})),
+        contours=Later(
+            lambda: _extra("contours", lambda: curves.telling_contours(solver, plotted), None)
+        ),
+        data=Later(lambda: _extra("figures of the data", lambda: data_views(solver), ())),
         exact=problem.exact(level) if problem else {},
         texts=problem.texts if problem else Texts(),
         lesson=Later(lambda: _lesson(problem, solver)),
-        equations=Later.of(equations(model, {**roles.constants, **roles.sides})),
+        equations=Later.of(_extra("equations", lambda: equations(model, sides), ())),
         origin=origin_of(problem, arguments),
     )
     return Comparison(record, solver, problem)
@@ -250,10 +254,20 @@ def _lesson(problem: Problem | None, solver: Solver) -> Lesson:
     return work_out(problem, solver) if problem else Lesson()
 
 
+def _extra[Part](name: str, compute: Callable[[], Part], empty: Part) -> Part:
+    """A part that the answers do not rest on. If it fails, they are still shown and saved."""
+    try:
+        with quietly():
+            return compute()
+    except Exception as error:
+        logger.warning("bayes-vs-mle left out the %s of this model: %s", name, summary(error))
+        return empty
+
+
 def _why(solver: Solver) -> Why:
     return Why(
-        explain.explanations(solver),
-        explain.change_of_variable(solver),
-        sensitivities(solver.posterior),
+        _extra("explanations", lambda: explain.explanations(solver), {}),
+        _extra("change of variable", lambda: explain.change_of_variable(solver), None),
+        _extra("sensitivities", lambda: sensitivities(solver.posterior), {}),
         explain.promises(solver.options.level),
     )

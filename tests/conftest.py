@@ -10,7 +10,3 @@ def fallbacks(request, caplog):
     yield
     taken = [r.getMessage() for r in caplog.get_records("call") if r.name == "bayes_vs_mle"]
     assert bool(taken) == bool(request.node.get_closest_marker("falls_back")), taken
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "falls_back: the quick path is meant to be given up")

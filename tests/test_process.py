@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import re
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -243,3 +244,25 @@ def test_every_text_file_is_opened_with_an_encoding():
 def test_the_credits_hold_the_notice_that_astromls_licence_asks_for():
     text = " ".join((ROOT / "models/data/CREDITS.md").read_text(encoding="utf-8").split())
     assert re.search("Jacob Vanderplas.*must retain the above copyright.*SUCH DAMAGE", text)
+
+
+def test_fitting_needs_no_folder_for_compiled_code(tmp_path):
+    """No folder can be made beneath a file, which stops even root as a read-only home would."""
+    (tmp_path / "file").touch()
+    script = """
+import numpy as np, pymc as pm, pytensor, pytensor.tensor as pt, bayes_vs_mle as bvm
+with pm.Model() as model:
+    start, gain = pt.ones((), "float64"), pm.HalfNormal("gain")
+    path = pytensor.scan(pt.mul, None, start, gain, n_steps=3, return_updates=False)
+    pm.Normal("y", path, 0.1, observed=[0.5, 0.25, 0.125])
+print(round(bvm.fit_mle(model)["gain"].value, 6))
+"""
+    closed = {
+        "HOME": str(tmp_path / "file" / "home"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator",
+        "PATH": os.environ["PATH"],
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=closed, capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "0.5", done.stderr

@@ -98,7 +98,7 @@ class Bench:
 
     def __init__(self, experiment: Experiment, density: Density | None = None) -> None:
         self.experiment, options = experiment, experiment.options
-        self.density = density or read_target(experiment.target, options)
+        self._real = Solver(density or read_target(experiment.target, options), options)
         main = self.density.main
         reported = [
             v.role == "parameter" or (v.role == "derived" and v.size <= 10) for v in main.variables
@@ -108,7 +108,6 @@ class Bench:
             main.flags(reported) & ~main.uses(roles.latent | roles.barren)
         )
         self.labels = tuple(main.labels[column] for column in self.columns)
-        self._real = Solver(self.density, options)
         self._options = (
             options if experiment.design in ("fixed", "prior") else replace(options, profile=False)
         )
@@ -117,6 +116,11 @@ class Bench:
         for name, (label, _) in experiment.rivals.items():
             if label not in self.labels:
                 raise InputError(f"the rival {name!r} estimates {label!r}, which the model lacks")
+
+    @property
+    def density(self) -> Density:
+        """That of the real data, by the route that their fits have shown to be right."""
+        return self._real.density
 
     @cached_property
     def truth(self) -> Vector:

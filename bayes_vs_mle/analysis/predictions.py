@@ -8,12 +8,12 @@ import numpy as np
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.expectation import Expectation, expectation
-from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.failures import logger, passed_user_code, quietly, summary
 from bayes_vs_mle.results.details import Band, DataView
 from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.solver import Solver
-from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
+from bayes_vs_mle.solve.surface import Vector
 
 _MOST_SHOWN = 2000
 _GRID = 120
@@ -26,7 +26,8 @@ type Prediction = Callable[[Density], Callable[[Vector], Vector]]
 def data_views(solver: Solver) -> tuple[DataView, ...]:
     """One view for each of the first few observed variables."""
     with quietly():
-        return tuple(_view(solver, name) for name in list(solver.density.observed)[:3])
+        names = [name for name, data in solver.density.observed.items() if data.size]
+        return tuple(_view(solver, name) for name in names[:3])
 
 
 def _view(solver: Solver, name: str) -> DataView:
@@ -92,7 +93,7 @@ def _expected(each: Density, name: str, density: Density, known: Expectation) ->
 def _extends(expected: Expectation, point: Vector, grid: Vector) -> bool:
     try:
         return expected.along is not None and expected.along(point, grid)[0].size == grid.size
-    except NUMERICAL_FAILURES:
+    except Exception:  # The model was written for its own data, and need not take a grid.
         return False
 
 
@@ -113,7 +114,9 @@ def _replicates(solver: Solver, name: str, shown: np.ndarray) -> np.ndarray:
         draw = density.bound(density.blueprint.simulation.predictive)
         shape = density.observed[name].shape
         rows = [np.broadcast_to(draw(p, rng)[position], shape).ravel()[shown] for p in points]
-    except (NotImplementedError, TypeError, *NUMERICAL_FAILURES):
+    except Exception as error:  # A model need not be one that can be drawn from.
+        if passed_user_code(error) and not isinstance(error, NotImplementedError):
+            logger.warning("No data could be simulated for the figures: %s", summary(error))
         rows = []
     return np.array(rows, dtype=float) if rows else np.zeros((0, 0))
 

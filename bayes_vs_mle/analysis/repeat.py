@@ -127,7 +127,7 @@ def _fingerprint(bench: Bench) -> str:
     density = bench.density_for(data)
     heights = [
         density.value("posterior")(point)
-        for point in (truth, density.start + 0.125 * ~density.blueprint.integer)
+        for point in (truth, density.initial + 0.125 * ~density.blueprint.integer)
     ]
     options = experiment.options
     settings = (

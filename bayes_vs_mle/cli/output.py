@@ -14,7 +14,7 @@ from bayes_vs_mle.report.exports import FORMATS
 from bayes_vs_mle.report.files import check_destination
 from bayes_vs_mle.report.plain_text import as_text
 from bayes_vs_mle.report.printout import Printout, Section
-from bayes_vs_mle.report.streams import for_stdout
+from bayes_vs_mle.results.streams import for_stdout
 
 # Not what a slip of the fingers should be able to replace with a page.
 _SOURCE_SUFFIXES = (".py", ".csv", ".tsv", ".xlsx", ".xlsm")

@@ -24,7 +24,10 @@ def black_box_model(value: Callable[[np.ndarray], float], size: int) -> pm.Model
 def model_with_data(density: Density) -> pm.Model:
     """A copy of the user's model that holds the density's data."""
     original = density.blueprint.model
-    model = original.copy()
+    # PyMC cannot copy a model that has initial values, and the sampler is given its own.
+    bare = object.__new__(type(original))
+    vars(bare).update(vars(original), rvs_to_initial_values=dict.fromkeys(original.free_RVs))
+    model = bare.copy()
     for variable in original.data_vars:
         if variable in density.data:
             model[variable.name].set_value(density.data[variable])

@@ -6,7 +6,7 @@ side of the box: an optimum can then sit exactly on it.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,16 @@ def natural_chart(transform: Any, inputs: list[Var], initial: Mapping[Var, Var])
     if isinstance(chain[-1], transforms.Ordered):
         return _ordered(chain[-1], chain[:-1], inputs)
     return unconstrained_chart(transform, inputs)
+
+
+def non_negative(chart: Chart) -> Chart:
+    """`chart` with negative values left out of its box, where the box holds the values."""
+
+    def box(x: Var) -> tuple[Any, Any]:
+        low, high = chart.box(x)
+        return pt.maximum(low, 0.0), high
+
+    return replace(chart, box=box) if chart.is_identity else chart
 
 
 def unconstrained_chart(transform: Any, inputs: list[Var]) -> Chart:

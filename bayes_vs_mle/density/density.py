@@ -1,6 +1,7 @@
 """A model's density bound to one data set: plain NumPy functions of one coordinate vector."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -12,6 +13,7 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
 
 from bayes_vs_mle.density.blueprint import Blueprint, Cost, Form
+from bayes_vs_mle.density.caches import ensure_compile_folder
 from bayes_vs_mle.density.failures import (
     NumericalError,
     from_model,
@@ -82,6 +84,7 @@ class Density:
         plain: bool = False,
     ) -> "Density":
         """Read `model`, which is left as it is, and refuse data that it cannot have produced."""
+        ensure_compile_folder()
         model = tensor_model(model)
         roles = read_roles(model, latent, potentials)
         source = Logps(model, roles.simulated)
@@ -91,7 +94,7 @@ class Density:
                 initial = initial_values(model, data, start, jitter)
                 blueprint = Blueprint(source, roles, data, initial, Form(plain=plain))
                 density = cls(blueprint, data, initial)
-                inside = (density.lower <= density.start) & (density.start <= density.upper)
+                inside = (density.lower <= density.initial) & (density.initial <= density.upper)
                 for rv, part in blueprint.symbolic.slices.items():
                     if rv.name in (start or {}) and not inside[part].all():
                         raise InputError(f"the start for {rv.name!r} lies outside its support")
@@ -127,8 +130,9 @@ class Density:
 
     def damage(self, is_bad: Callable[[Any], Any] = lambda x: ~np.isfinite(x)) -> str:
         """Names an array with stray values that enters a term which is zero at the start."""
-        with np.errstate(all="ignore"):
-            logps = self.reference(self.start).logps if not self.blueprint.roles.simulated else {}
+        logps = {}
+        with np.errstate(all="ignore"), suppress(NumericalError):
+            logps = {} if self.blueprint.roles.simulated else self.reference(self.start).logps
         for variable in (v for v, logp in logps.items() if not np.isfinite(logp).all()):
             for root in graph_inputs([self.blueprint.symbolic.source.graphs[variable]]):
                 value = root.data if isinstance(root, Constant) else self.data.get(root)
@@ -251,8 +255,15 @@ class Density:
         return sum(shape[0] if shape else 1 for shape in self.pointwise_shapes().values())
 
     @cached_property
-    def start(self) -> Vector:
+    def initial(self) -> Vector:
+        """The coordinates of PyMC's initial values, or the user's."""
         return self.blueprint.symbolic.coordinates(self._start_values, self.data)
+
+    @cached_property
+    def start(self) -> Vector:
+        """`initial`, moved inside the box where it is not."""
+        point = np.clip(self.initial, self.lower, self.upper)
+        return np.where((point == self.lower) | (point == self.upper), self.jittered(point), point)
 
     def point(self, values: Mapping[str, Any], default: Vector | None = None) -> Vector:
         """The coordinates of variables given by name; the others are as at `default`."""
@@ -265,7 +276,10 @@ class Density:
     def variables(self, point: Vector) -> dict[str, np.ndarray]:
         """The main quantities at `point`, as arrays by name."""
         values, main = self.quantities(point), self.main
-        return {v.name: values[main.slices[v.name]].reshape(v.shape) for v in main.variables}
+        empty = {rv.name: value for rv, value in self._start_values.items() if not value.size}
+        return empty | {
+            v.name: values[main.slices[v.name]].reshape(v.shape) for v in main.variables
+        }
 
     def quantities(self, point: Vector) -> Vector:
         return self.bound(self.main.values)(point)[0]

@@ -243,7 +243,7 @@ def _array_expression(op: Any, inputs: list[Var], output: Var, names: Names) -> 
         return call(np.array, f"{first}.shape", dtype)
     if isinstance(op, Shape_i):
         return call(np.int64, f"{first}.shape[{op.i}]")
-    if isinstance(op, CAReduce) and type(op.scalar_op) in _REDUCERS:
+    if isinstance(op, CAReduce) and inputs[0].ndim and type(op.scalar_op) in _REDUCERS:
         reducer = _REDUCERS[type(op.scalar_op)].reduce
         if inputs[0].ndim == 2 and op.axis in ((0,), (1,)):
             return call(_along_axis, names.object(reducer), first, str(op.axis[0]), dtype)

@@ -1,5 +1,6 @@
 """Tell arithmetic that fails at a wild value from an error in the model's own code."""
 
+import logging
 import re
 import sys
 import warnings
@@ -12,6 +13,8 @@ from pymc.logprob.utils import ParameterValueError
 from scipy.integrate import IntegrationWarning, ODEintWarning
 
 from bayes_vs_mle.errors import InputError
+
+logger = logging.getLogger("bayes_vs_mle")
 
 _LIBRARIES = {
     "arviz_stats", "bayes_vs_mle", "joblib", "llvmlite", "numba", "numpy", "nutpie", "pandas",

@@ -130,13 +130,15 @@ def simplified(outputs: Sequence[Var]) -> list[Var]:
 
 
 def _rewritten(outputs: Sequence[Var], stages: tuple[str, ...], last: Any = None) -> list[Var]:
-    result: Any = rewrite_graph(
-        list(outputs),
-        include=(*_INLINE, "merge1", *stages),
-        exclude=("cxx_only",),  # Some of these run a C compiler to look for BLAS.
-        custom_rewrite=last,
-        clone=True,
-    )
+    # A rewrite that fails is skipped, and its traceback would tell the user nothing.
+    with pytensor.config.change_flags(on_opt_error="ignore"):
+        result: Any = rewrite_graph(
+            list(outputs),
+            include=(*_INLINE, "merge1", *stages),
+            exclude=("cxx_only",),  # Some of these run a C compiler to look for BLAS.
+            custom_rewrite=last,
+            clone=True,
+        )
     return list(result)
 
 

@@ -7,6 +7,7 @@ the plain path, and any operation that `expressions` does not know.
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from functools import reduce
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,13 +25,18 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.scalar.loop import ScalarLoop
+from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import CAReduce
+from pytensor.tensor.linalg.solvers.general import Solve
 from pytensor.tensor.random.basic import BinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_vs_mle.density.graphs import Var, dependents, is_dense
+from bayes_vs_mle.density.graphs import Var, core_op, dependents, is_dense
 
 type Function = Callable[..., Any]
 type Data = Mapping[Var, Any]
+
+_MOST_PYTHON_WORK = 3000  # operations in a scan, past which even a few calls repay compiling
 
 _compiled: WeakKeyDictionary[Any, Function] = WeakKeyDictionary()
 
@@ -38,7 +44,7 @@ _compiled: WeakKeyDictionary[Any, Function] = WeakKeyDictionary()
 class Interpreter:
     """`outputs` as a function of `inputs`. Only the chosen branch of an `ifelse` is evaluated.
 
-    With `compile_loops=False` a scan runs in Python, which suits a few calls.
+    With `compile_loops=False` a short scan runs in Python, which suits a few calls.
     """
 
     def __init__(
@@ -123,18 +129,21 @@ def operation(node: Any, compile_loops: bool = True) -> Function:
     if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:  # As PyMC compiles it.
         return lambda logp, *tests: [logp if all(tests) else np.full(np.shape(logp), -np.inf)]
     kind, dtype = getattr(op, "scalar_op", None), getattr(node.outputs[0].type, "dtype", None)
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:  # It may name an axis all the same.
+        return lambda scalar: [np.asarray(scalar, dtype)]
     if len(node.inputs) > 2 and isinstance(kind, ps.Add | ps.Mul):  # PyTensor's takes 31 at most.
         combine = np.add if isinstance(kind, ps.Add) else np.multiply
         return lambda first, *rest: [reduce(combine, rest, np.asarray(first, dtype))]
-    arrays, function = list(map(is_dense, node.inputs)), None
+    readers, function = [np.asarray if is_dense(v) else _unshared for v in node.inputs], None
 
     def perform(*values: Any) -> Sequence[Any]:
         nonlocal function
-        given = [np.asarray(v) if a else _unshared(v) for v, a in zip(values, arrays, strict=True)]
+        given = [read(value) for read, value in zip(readers, values, strict=True)]
         if function is not None:
             return function(*given)
         if isinstance(op, HasInnerGraph) or (compile_loops and has_loops(op)):
-            function = _compiled_node(node) if compile_loops else _linked(node, "py")
+            is_short = not compile_loops and _work(op, given) < _MOST_PYTHON_WORK
+            function = _linked(node, "py") if is_short else _compiled_node(node)
             return function(*given)
         op.prepare_node(node, None, None, "py")
         function = _performed(node)
@@ -147,10 +156,19 @@ def operation(node: Any, compile_loops: bool = True) -> Function:
     return perform
 
 
+def _work(op: Any, given: Sequence[Any]) -> int:
+    steps = int(given[0]) if isinstance(op, Scan) else 1
+    return steps * len(list(toposort(op.inner_outputs)))
+
+
 def _unshared(value: Any) -> Any:
-    """An operation draws from a copy of its generator, and the next would repeat those draws."""
-    is_generator = isinstance(value, np.random.Generator)
-    return np.random.default_rng(value.integers(2**63, size=2)) if is_generator else value
+    """An operation draws from a copy of its generator, so the next must go on from elsewhere."""
+    if not isinstance(value, np.random.Generator):
+        return value
+    own = deepcopy(value)
+    source: Any = value.bit_generator
+    source.state = source.jumped().state
+    return own
 
 
 def _draw(op: Any) -> Function:
@@ -165,9 +183,13 @@ def _draw(op: Any) -> Function:
 
 
 def _performed(node: Any) -> Function:
+    solves = isinstance(core_op(node), Solve) and node.inputs[0].ndim == 2
+
     def perform(*values: Any) -> list[Any]:
         cells: list[list[Any]] = [[None] for _ in node.outputs]
         node.op.perform(node, list(values), cells)
+        if solves and np.isnan(cells[0][0]).all():  # PyTensor gives it the matrix's shape.
+            return [np.full(values[1].shape, np.nan)]
         return [cell[0] for cell in cells]
 
     return perform

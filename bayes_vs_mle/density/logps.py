@@ -80,9 +80,8 @@ class Logps:
             if isinstance(root, SharedVariable) and not isinstance(root.type, RandomGeneratorType)
         }
         data |= self.observations(data)
-        for name, stand_in in self.observed.items():
-            if not data[stand_in].size:
-                raise InputError(f"the observed data {name!r} are empty")
+        if self.observed and not any(data[stand_in].size for stand_in in self.observed.values()):
+            raise InputError(f"the observed data {next(iter(self.observed))!r} are empty")
         return data
 
     def observations(self, data: Data) -> dict[Var, Any]:

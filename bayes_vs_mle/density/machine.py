@@ -14,6 +14,8 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy.special import cython_special
 
+from bayes_vs_mle.density.caches import can_cache
+
 # Named as PyTensor's scalar operations are, but for the first two. Those after Sqrt are dear.
 Code = IntEnum(
     "Code",
@@ -95,7 +97,7 @@ def _apply(code: int, a: float, b: float, c: float) -> float:
 # fmt: on
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=can_cache(_special))
 def run(steps: np.ndarray, cells: np.ndarray) -> None:
     """Each step is a code, the cell for its result, and the cells of three operands."""
     for at in range(len(steps)):

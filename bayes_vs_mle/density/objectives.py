@@ -118,10 +118,12 @@ class Objectives:
         symbolic, term, reach = self.symbolic, self.term_of(variable), self._reach
         if symbolic.plain:
             smooth, requirements = logp, list[Requirement]()
-            self._holds[term] += [~pt.isneginf(logp)] * (term == "prior")
         else:
             smooth, requirements = split_support(logp)
             smooth = without_settled_checks(smooth, reach.always_holds)
+        if term == "prior" and (symbolic.plain or variable in symbolic.roles.sides):
+            # The MLE keeps to the prior's support, which need not be written as a switch.
+            self._holds[term].append(~pt.isneginf(smooth))
         if weighted and term == "likelihood":
             weight = pt.tensor(dtype="float64", shape=smooth.type.shape)
             self._weights[variable.name] = weight

@@ -1,6 +1,7 @@
 """What PyMC's own graphs give at a point, with none of our rewrites and evaluators."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,9 +62,11 @@ class Reference:
             placed = charts(
                 *(point[symbolic.slices[v]].reshape(pieces[v].type.shape) for v in pieces)
             )
-            values, results = placed[:count], as_written(*placed[:count])
+            values = placed[:count]
+            results = (stabilised or as_written)(*values)
             if stabilised is not None:
-                results = tuple(map(_mended, results, stabilised(*values)))
+                with suppress(Exception):  # PyMC needs only the rewritten graph to work.
+                    results = tuple(map(_mended, as_written(*values), results))
             rest = iter(results)
             return Evaluation(
                 dict(zip(symbolic.source.graphs, rest, strict=False)),

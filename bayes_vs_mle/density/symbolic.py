@@ -19,6 +19,7 @@ from bayes_vs_mle.density.graphs import (
     simplified,
     stabilised,
     substitute,
+    unwrapped,
     with_short_softmax,
 )
 from bayes_vs_mle.density.interpreter import Data
@@ -196,7 +197,14 @@ class Symbolic:
             return charts.standardised_chart(mean, spread)
         if rv in self.roles.latent:
             return charts.unconstrained_chart(transform, inputs)
-        return charts.natural_chart(transform, inputs, self._at_start)
+        chart = charts.natural_chart(transform, inputs, self._at_start)
+        return charts.non_negative(chart) if rv in self._effects_scales else chart
+
+    @cached_property
+    def _effects_scales(self) -> set[Var]:
+        """They must be positive whatever their priors allow, and an optimum can lie at zero."""
+        effects = [v for v in self.roles.latent | self.roles.barren if type(v.owner.op) is NormalRV]
+        return {unwrapped(rv.owner.op.dist_params(rv.owner)[1]) for rv in effects}
 
     def _is_square(self, matrix: Var) -> bool:
         (value,) = evaluate(substitute([matrix], self._at_start), self.data)

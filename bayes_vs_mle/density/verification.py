@@ -1,6 +1,5 @@
 """Check the density against PyMC's own, and choose a plainer route when it fails."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import inf, isfinite
@@ -15,6 +14,7 @@ from bayes_vs_mle.density.failures import (
     NumericalError,
     from_model,
     is_from_model,
+    logger,
     passed_user_code,
     summary,
 )
@@ -22,8 +22,6 @@ from bayes_vs_mle.density.interpreter import Function
 from bayes_vs_mle.density.objectives import TERMS, Objective
 from bayes_vs_mle.density.reference import Evaluation
 from bayes_vs_mle.errors import InputError
-
-logger = logging.getLogger("bayes_vs_mle")
 
 _NEGLIGIBLE = 1e-6  # a difference in log density
 _RANDOM = 1e-2  # a difference in log density between two evaluations at one point
@@ -35,6 +33,9 @@ _NEARBY = (0.1, 1e-3)  # relative distances of a point in general position
 _DIFFERENCE_STEPS = (1e-3, 1e-4)  # shares of that distance
 _GRADIENT_TOLERANCE = 0.01  # loose, as an ODE solver's gradient is approximate
 _MOST_DIRECTIONS = 6
+# PyMC reads every observation, where we may read a summary. From this many, it gets fewer points.
+_LONG_DATA = 100_000
+_CHECKED_DRAWS, _CHECKED_DRAWS_IF_LONG = 3, 2
 
 
 class MismatchError(Exception):
@@ -98,7 +99,8 @@ def verify_start(density: Density) -> None:
     check = _Check(density, "posterior")
     check.values(density.start)
     if (near := _nearby(density, density.start)) is not None:
-        check.values(near[0])
+        if density.observations < _LONG_DATA:
+            check.values(near[0])
         _check_derivatives(density, *near)
     density.is_verified = True
 
@@ -116,6 +118,17 @@ def verify(
         check.values(point)
     if gradient and usable and (near := _nearby(density, usable[0])) is not None:
         _check_derivatives(density, *near)
+
+
+def outermost(density: Density, draws: np.ndarray) -> list[Vector]:
+    """A few draws far from each other and from the middle, where a wrong density shows first."""
+    scaled = (draws - draws.mean(axis=0)) / (draws.std(axis=0) + 1e-300)
+    nearest, chosen = (scaled**2).sum(axis=1), []
+    for _ in range(_CHECKED_DRAWS if density.observations < _LONG_DATA else _CHECKED_DRAWS_IF_LONG):
+        at = nearest.argmax()
+        nearest = np.minimum(nearest, ((scaled - scaled[at]) ** 2).sum(axis=1))
+        chosen.append(draws[at])
+    return chosen
 
 
 class _Check:
@@ -138,12 +151,18 @@ class _Check:
         return density.guarded(density.blueprint.reference.bind(density.data, stabilise=True))
 
     def values(self, point: Vector) -> None:
-        ours = self._ours(point)
-        theirs, allowed = self._theirs(self._density.reference, point)
+        ours, reference = self._ours(point), self._density.reference
+        try:
+            theirs, allowed = self._theirs(reference, point)
+        except Exception as error:  # PyMC needs only the rewritten graph to work.
+            if not may_be_ours(error):
+                raise
+            reference = self._stabilised
+            theirs, allowed = self._theirs(reference, point)
         wrong = _differ(ours, theirs, allowed)
         if not wrong.any():
             return
-        again = self._theirs(self._density.reference, point)[0][0]
+        again = self._theirs(reference, point)[0][0]
         if abs(again - theirs[0]) > _RANDOM:
             raise MismatchError(
                 f"PyMC's log density is not repeatable: it gave {theirs[0]:.8g} and then "
@@ -164,7 +183,7 @@ class _Check:
     def _off_edges(self, point: Vector) -> Iterator[Vector]:
         """An optimum may be the limit on an edge that PyMC's support leaves out."""
         density = self._density
-        inward = np.where(density.blueprint.integer, 0.0, density.start - point)
+        inward = (density.jittered(density.start, _NEARBY[-1]) - point) * ~density.blueprint.integer
         gap = np.minimum(point - density.lower, density.upper - point)
         yield point
         yield point + _OFF_WALL * inward
@@ -203,8 +222,8 @@ class _Check:
         try:
             found = reference(point)
         except NumericalError:
-            size = len(self._evaluators) + sum(group.size for group in self._groups)
-            return np.full(size, np.nan), np.zeros(size)
+            counts = len(self._evaluators), sum(group.size for group in self._groups)
+            return np.full(sum(counts), -inf), np.repeat([0, inf], counts)
         height, magnitude = self._total(found)
         arrays = [found.arrays[v.name] for group in self._groups for v in group.variables]
         quantities = np.concatenate([np.ravel(array) for array in arrays], dtype=float)

@@ -17,8 +17,8 @@ from bayes_vs_mle.report.latex import as_latex
 from bayes_vs_mle.report.markup import as_markdown
 from bayes_vs_mle.report.plain_text import as_text
 from bayes_vs_mle.report.printout import Printout
-from bayes_vs_mle.report.streams import for_stdout
 from bayes_vs_mle.report.tables import as_html
+from bayes_vs_mle.results.streams import for_stdout
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.results.estimate import Method
+from bayes_vs_mle.results.streams import for_stdout
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Explanation:
     sentence: str
 
     def __str__(self) -> str:
-        return self.sentence
+        return for_stdout(self.sentence)
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ class Why:
 
     def __str__(self) -> str:
         moved = [self.change_of_variable.sentence] if self.change_of_variable else []
-        return "\n".join([*map(str, self.explanations.values()), *moved, *self.promises.values()])
+        lines = [*map(str, self.explanations.values()), *moved, *self.promises.values()]
+        return for_stdout("\n".join(lines))
 
 
 @dataclass(frozen=True)
@@ -161,4 +163,4 @@ class Hypothesis:
             error = f" ± {answer.error:.2g}" if answer.error > 0 else ""
             value = "n/a" if np.isnan(answer.value) else f"{answer.value:.4g}{error}"
             lines += [f"{answer.name}: {value}", f"  {answer.question}"]
-        return "\n".join(lines)
+        return for_stdout("\n".join(lines))

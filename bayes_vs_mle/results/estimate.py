@@ -5,6 +5,8 @@ from math import nan
 from statistics import NormalDist
 from typing import Literal
 
+from bayes_vs_mle.results.streams import for_stdout
+
 Method = Literal["mle", "map", "posterior"]
 METHODS: tuple[Method, ...] = ("mle", "map", "posterior")
 
@@ -61,4 +63,4 @@ class Finding:
     method: Method | None = None
 
     def __str__(self) -> str:
-        return f"{self.code}: {self.message}"
+        return for_stdout(f"{self.code}: {self.message}")

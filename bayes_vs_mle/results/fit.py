@@ -9,6 +9,7 @@ from math import nan
 from typing import TYPE_CHECKING, Any
 
 from bayes_vs_mle.results.estimate import Estimate, Finding, Method
+from bayes_vs_mle.results.streams import for_stdout
 from bayes_vs_mle.results.variable import Variable
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Fit(Mapping[str, Estimate]):
 
         rows = [(label, rounded(e)) for label, e in self.estimates.items()]
         lines = [f"{k}: {r.value} ± {r.error} [{r.low}, {r.high}] {r.interval}" for k, r in rows]
-        return "\n".join([f"Fit({self.method})", *lines, *map(str, self.findings)])
+        return for_stdout("\n".join([f"Fit({self.method})", *lines, *map(str, self.findings)]))
 
     @property
     def draws(self) -> xr.DataTree | None:

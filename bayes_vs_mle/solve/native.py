@@ -14,6 +14,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from scipy import sparse
 
 from bayes_vs_mle.density import machine
+from bayes_vs_mle.density.caches import can_cache
 from bayes_vs_mle.density.tape import Tape
 from bayes_vs_mle.solve.geometry import Frame
 from bayes_vs_mle.solve.surface import Vector
@@ -70,8 +71,9 @@ def _entries() -> tuple[Any, Any]:
     """Plain loops, because Numba takes seconds to compile array expressions."""
     # Numba's cache watches this file and a function's closure, but not what it calls elsewhere.
     borrowed = zlib.crc32((inspect.getsource(machine) + inspect.getsource(unfold_one)).encode())
+    cached = can_cache(Native.chain)
 
-    @numba.cfunc(types.int64(types.int64, _NUMBERS, _NUMBERS, _NUMBERS, _ARRAYS), cache=True)
+    @numba.cfunc(types.int64(types.int64, _NUMBERS, _NUMBERS, _NUMBERS, _ARRAYS), cache=cached)
     def log_density(size: int, standard: Any, slope: Any, height: Any, arrays: Any) -> int:
         _ = borrowed
         counts, own = carray(arrays[0], 5, np.int64), carray(arrays[1], (3, size), np.float64)
@@ -109,7 +111,7 @@ def _entries() -> tuple[Any, Any]:
             slope[at] = -1.0 if start[at] > 0 else 1.0
         return 0 if isfinite(total) else _REJECTED
 
-    @numba.cfunc(types.int64(types.int64, types.int64, _NUMBERS, _NUMBERS, _ARRAYS), cache=True)
+    @numba.cfunc(types.int64(types.int64, types.int64, _NUMBERS, _NUMBERS, _ARRAYS), cache=cached)
     def record(size: int, _: int, point: Any, kept: Any, arrays: Any) -> int:
         for at in range(size):
             kept[at] = point[at]

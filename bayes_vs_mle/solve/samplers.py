@@ -14,6 +14,7 @@ import nutpie
 import pyarrow
 import pymc as pm
 from nutpie.compiled_pyfunc import from_pyfunc
+from pymc.sampling.parallel import ParallelSamplingError
 
 from bayes_vs_mle.cores import can_fork, shared_out, workers_for
 from bayes_vs_mle.density.black_box import black_box_model, model_with_data
@@ -229,20 +230,28 @@ def compound(density: Density, start: Vector, draws: int, rng: np.random.Generat
     model = model_with_data(density)
     known = density.variables(start)
     values = {rv.name: known[rv.name].astype(rv.dtype) for rv in model.free_RVs}
-    with _quietly():
-        tree = pm.sample(
+    seed = int(rng.integers(2**31))
+
+    def sample(cores: int) -> Any:
+        return pm.sample(
             draws,
             tune=500,
             initvals=values,
             nuts_sampler="pymc",
             model=model,
             chains=CHAINS,
-            cores=min(workers_for(inf), CHAINS),
+            cores=cores,
             mp_ctx="fork" if can_fork() else None,
-            random_seed=int(rng.integers(2**31)),
+            random_seed=seed,
             progressbar=False,
             compute_convergence_checks=False,
         )
+
+    with _quietly():
+        try:
+            tree = sample(min(workers_for(inf), CHAINS))
+        except ParallelSamplingError:  # Failing again here raises the error whole.
+            tree = sample(1)
     diverging = tree["sample_stats"].get("diverging")
     statistics = {} if diverging is None else {"diverging": diverging.values}
     return Chains(_points(density, tree), statistics, CHAINS * (draws + 500) * density.size)

@@ -13,6 +13,7 @@ from bayes_vs_mle.density.failures import quietly
 from bayes_vs_mle.density.verification import (
     MismatchError,
     fallback,
+    outermost,
     verified_density,
     verify,
     verify_start,
@@ -27,8 +28,6 @@ from bayes_vs_mle.solve.posterior import Posterior, sample
 from bayes_vs_mle.solve.verdicts import unverified
 
 type Target = pm.Model | Problem
-
-_CHECKED_DRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -181,16 +180,6 @@ class Solver:
         )
         if (drawn := posterior.drawn) is not None:
             points = drawn.chains.points.reshape(-1, drawn.density.size)
-            chosen = [-1] if self._like else _outermost(points)
-            verify(drawn.density, "posterior", list(points[chosen]))
+            chosen = [points[-1]] if self._like else outermost(density, points)
+            verify(drawn.density, "posterior", chosen)
         return posterior
-
-
-def _outermost(points: np.ndarray) -> list[int]:
-    """A few draws far from each other and from the middle, where a wrong density shows first."""
-    scaled = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
-    nearest, chosen = np.einsum("ij,ij->i", scaled, scaled), []
-    for _ in range(_CHECKED_DRAWS):
-        chosen.append(int(nearest.argmax()))
-        nearest = np.minimum(nearest, ((scaled - scaled[chosen[-1]]) ** 2).sum(axis=1))
-    return chosen

@@ -1,0 +1,33 @@
+"""Where compiled code is kept, when the installation and the home folder may be read-only."""
+
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from pytensor import config
+
+
+def can_cache(function: Any) -> bool:
+    """Whether Numba has a folder to keep `function` in."""
+    try:
+        numba.njit(cache=True)(function)
+    except RuntimeError:
+        return False
+    return True
+
+
+@cache
+def ensure_compile_folder() -> None:
+    """PyTensor compiles nothing unless it can write, so lend it a folder if its own will not do."""
+    try:
+        config.base_compiledir.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=config.base_compiledir).close()
+    except OSError:
+        folder = Path(tempfile.mkdtemp(prefix="bayes-vs-mle-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        # The public setting cannot be changed once PyTensor is imported.
+        config._config_var_dict["base_compiledir"].val = folder

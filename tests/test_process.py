@@ -250,18 +250,16 @@ def test_fitting_needs_no_folder_for_compiled_code(tmp_path):
     """No folder can be made beneath a file, which stops even root as a read-only home would."""
     (tmp_path / "file").touch()
     script = """
-import numpy as np, pymc as pm, pytensor, pytensor.tensor as pt, bayes_vs_mle as bvm
+from numba.core.caching import CacheImpl as cache
+cache._locator_classes = [each for each in cache._locator_classes if "InTree" not in each.__name__]
+import pymc as pm, pytensor, pytensor.tensor as pt, bayes_vs_mle as bvm
 with pm.Model() as model:
     start, gain = pt.ones((), "float64"), pm.HalfNormal("gain")
     path = pytensor.scan(pt.mul, None, start, gain, n_steps=3, return_updates=False)
     pm.Normal("y", path, 0.1, observed=[0.5, 0.25, 0.125])
 print(round(bvm.fit_mle(model)["gain"].value, 6))
 """
-    closed = {
-        "HOME": str(tmp_path / "file" / "home"),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator",
-        "PATH": os.environ["PATH"],
-    }
+    closed = {"HOME": str(tmp_path / "file" / "home"), "PATH": os.environ["PATH"]}
     done = subprocess.run(
         [sys.executable, "-c", script], env=closed, capture_output=True, text=True
     )

@@ -176,7 +176,9 @@ def test_density_gradient_and_support(case):
     ones = {name: np.ones(shape) for name, shape in density.pointwise_shapes().items()}
     assert_agrees(case, density.with_weights(ones))
 
-    covariates = [v for v in case.model.data_vars if v in density.data and v.ndim and "float" in v.dtype]
+    covariates = [
+        v for v in case.model.data_vars if v in density.data and v.ndim and "float" in v.dtype
+    ]
     new = {v.name: v.get_value()[::-1] for v in covariates}
     swapped = density.with_data(new)
     pm.set_data(new, model=case.model)

@@ -157,8 +157,8 @@ class _Recorder:
             axes = tuple(range(array.ndim)) if op.axis is None else op.axis
             shape = [1 if axis in axes else length for axis, length in enumerate(array.shape)]
             total = self._emit(Code.Copy, np.full(shape, _NEUTRAL[name]))
-            total = self._emit(Code[name], total, array, into=total).squeeze(axes)
-            return self._cast(total, node.outputs[0]) if name == "Add" else total
+            reduced = self._emit(Code[name], total, array, into=total).squeeze(axes)
+            return self._cast(reduced, node.outputs[0]) if name == "Add" else reduced
         if isinstance(op, CumOp) and op.axis is not None:
             total = self._emit(Code.Copy, array)
             rows = np.moveaxis(total, op.axis, 0)

@@ -25,7 +25,7 @@ class Form:
     centred: bool = False  # normal random effects are coordinates themselves, not standardised
     weighted: bool = False  # each observation carries a weight
     any_data: bool = False  # no wall or kink is discarded because the present data cannot reach it
-    plain: bool = False  # PyMC's graph as it stands, evaluated by PyTensor
+    plain: bool = False  # PyMC's graph, rewritten and evaluated by PyTensor alone
     differences: bool = False  # PyTensor's gradient is not used
 
 

@@ -21,7 +21,12 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
 from bayes_vs_mle.density.failures import passed_user_code
-from bayes_vs_mle.density.rewrites import choose_before_evaluating, softmax_gradient
+from bayes_vs_mle.density.rewrites import (
+    choose_before_evaluating,
+    clip_as_switches,
+    has_moving_ceiling,
+    softmax_gradient,
+)
 
 # PyTensor builds its variables' operators at run time, so a checker cannot follow them.
 type Var = Any
@@ -105,20 +110,17 @@ def substitute(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[
 
 
 @with_doubles
-def stabilised(outputs: Sequence[Var]) -> list[Var]:
-    """Rewrite into forms such as softplus, which must happen before differentiating."""
-    stages = ("canonicalize", "stabilize")
-    return _rewritten(_checks_as_switches(outputs), stages, in2out(choose_before_evaluating))
-
-
-def as_pymc_compiles(outputs: Sequence[Var]) -> list[Var]:
-    """Rewrite by PyMC's and PyTensor's rules alone."""
-    return simplified(_checks_as_switches(outputs))
-
-
-def _checks_as_switches(outputs: Sequence[Var]) -> Any:
-    switches = in2out(local_check_parameter_to_ninf_switch)
-    return rewrite_graph(list(outputs), include=_INLINE, custom_rewrite=switches, clone=True)
+def stabilised(outputs: Sequence[Var], plain: bool = False) -> list[Var]:
+    """Rewrite into forms such as softplus, which must happen before differentiating. With `plain`,
+    by PyMC's and PyTensor's rules alone."""
+    checked = rewrite_graph(
+        list(outputs),
+        include=_INLINE,
+        custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
+        clone=True,
+    )
+    ours = None if plain else in2out(choose_before_evaluating)
+    return _rewritten(checked, ("canonicalize", "stabilize"), ours)
 
 
 @with_doubles
@@ -148,6 +150,8 @@ def gradients(cost: Var, variables: Sequence[Var]) -> list[Var] | None:
     moved = dependents([cost], variables)
     if any(getattr(variable.type, "dtype", "").startswith("complex") for variable in moved):
         return None  # PyTensor's rules are for real numbers.
+    if any(map(has_moving_ceiling, toposort([cost]))):
+        cost = rewrite_graph(cost, include=(), custom_rewrite=in2out(clip_as_switches), clone=True)
     try:
         result: Any = grad(cost, list(variables), disconnected_inputs="ignore")
     except Exception as error:  # Operations decline under many types.

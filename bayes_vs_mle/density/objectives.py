@@ -14,6 +14,7 @@ from bayes_vs_mle.density.graphs import (
     Var,
     dependents,
     flattened,
+    simplified,
     substitute,
     total,
 )
@@ -184,9 +185,7 @@ class Objectives:
             [*(total(self._parts[term]) for term in terms), *conditions]
         )
         slopes = [self._gradients(value, self._pieces) for value in graphs[: len(terms)]]
-        flat = iter(
-            self.symbolic.simplified([*graphs, *(part for slope in slopes for part in slope or ())])
-        )
+        flat = iter(simplified([*graphs, *(part for slope in slopes for part in slope or ())]))
         values, conditions = ([next(flat) for _ in terms] for _ in range(2))
         slopes = [slope and [next(flat) for _ in slope] for slope in slopes]
         return dict(zip(terms, map(_Built, values, conditions, slopes), strict=True))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pytensor.tensor as pt
 
-from bayes_vs_mle.density.graphs import Var, dependents, flattened, is_real
+from bayes_vs_mle.density.graphs import Var, dependents, flattened, is_real, simplified
 from bayes_vs_mle.density.program import Program
 from bayes_vs_mle.density.symbolic import Symbolic
 from bayes_vs_mle.results.variable import Role, Variable
@@ -88,7 +88,7 @@ def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, 
     """The quantities of the default table, and those as long as the data."""
     model, roles = symbolic.model, symbolic.roles
     named = [*model.free_RVs, *filter(is_real, model.deterministics)]
-    graphs = symbolic.seeded(symbolic.simplified(symbolic.in_coordinates(named)))
+    graphs = symbolic.seeded(simplified(symbolic.in_coordinates(named)))
     point = symbolic.coordinates(symbolic.initial, symbolic.data)
     data = {**symbolic.data, symbolic.rng: np.random.default_rng(0)}
     with np.errstate(all="ignore"):

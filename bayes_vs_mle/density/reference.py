@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_vs_mle.density.graphs import Var, as_pymc_compiles
+from bayes_vs_mle.density.graphs import Var, simplified, stabilised
 from bayes_vs_mle.density.interpreter import Data, Interpreter
 from bayes_vs_mle.density.precision import has_singles
 from bayes_vs_mle.density.symbolic import Symbolic
@@ -49,13 +49,14 @@ class Reference:
 
     @cached_property
     def _stabilised(self) -> Interpreter:
-        return Interpreter(self._free, as_pymc_compiles(self._graphs), compile_loops=False)
+        graphs = simplified(stabilised(self._graphs, plain=True))
+        return Interpreter(self._free, graphs, compile_loops=False)
 
     def bind(self, data: Data, stabilise: bool = False) -> Callable[[np.ndarray], Evaluation]:
         """With `stabilise`, PyTensor's rewrites mend the entries that rounding has spoiled."""
         symbolic, count = self._symbolic, len(self._free)
         charts, as_written = self._charts.bind(data), self._as_written.bind(data)
-        stabilised = self._stabilised.bind(data) if stabilise else None
+        stable = self._stabilised.bind(data) if stabilise else None
 
         def evaluate(point: np.ndarray) -> Evaluation:
             pieces = symbolic.pieces
@@ -63,8 +64,8 @@ class Reference:
                 *(point[symbolic.slices[v]].reshape(pieces[v].type.shape) for v in pieces)
             )
             values = placed[:count]
-            results = (stabilised or as_written)(*values)
-            if stabilised is not None:
+            results = (stable or as_written)(*values)
+            if stable is not None:
                 with suppress(Exception):  # PyMC needs only the rewritten graph to work.
                     results = tuple(map(_mended, as_written(*values), results))
             rest = iter(results)

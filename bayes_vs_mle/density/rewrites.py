@@ -1,9 +1,10 @@
-"""Exact rewrites that save transcendental functions on long arrays."""
+"""Exact rewrites that save transcendental functions on long arrays, or mend a gradient."""
 
 from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.graph.basic import Constant
 from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.scalar.math import Softplus
 from pytensor.tensor.elemwise import Elemwise
@@ -27,6 +28,21 @@ def choose_before_evaluating(fgraph: Any, node: Any) -> list[Any] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), which halves a Bernoulli likelihood's cost."""
     result = _chosen_first(*node.inputs)
     return [result] if result is not None and result.type == node.outputs[0].type else None
+
+
+def has_moving_ceiling(node: Any) -> bool:
+    is_clip = isinstance(getattr(node.op, "scalar_op", None), ps.Clip)
+    return is_clip and not isinstance(node.inputs[2], Constant)
+
+
+@node_rewriter([Elemwise])
+def clip_as_switches(fgraph: Any, node: Any) -> list[Any] | None:
+    """Where the bounds cross, PyTensor's gradient of `clip` counts both of them."""
+    if not has_moving_ceiling(node):
+        return None
+    value, low, high = node.inputs
+    result = pt.switch(value < low, low, pt.switch(value > high, high, value))
+    return [result.astype(node.outputs[0].type.dtype)]
 
 
 def softmax_gradient(node: Any) -> Any:

@@ -34,7 +34,7 @@ class Symbolic:
     """Holds a placeholder for each variable's coordinates and for each observed array.
 
     Latent variables get unconstrained coordinates, so that they can be integrated over. Unless
-    `centred`, normal ones are standardised as well. A `plain` one leaves PyMC's graphs as they are.
+    `centred`, normal ones are standardised as well. A `plain` one uses no step of ours.
     """
 
     def __init__(
@@ -82,10 +82,7 @@ class Symbolic:
         return in_double_precision(placed, {}) if widen else placed
 
     def stabilised(self, graphs: Sequence[Var]) -> list[Var]:
-        return list(graphs) if self.plain else stabilised(graphs)
-
-    def simplified(self, graphs: Sequence[Var]) -> list[Var]:
-        return list(graphs) if self.plain else simplified(graphs)
+        return stabilised(graphs, self.plain)
 
     def gradients(self, cost: Var, variables: Sequence[Var]) -> list[Var] | None:
         found = gradients(cost, variables)
@@ -96,7 +93,7 @@ class Symbolic:
 
     def program(self, outputs: Sequence[Var], *extra: Var, rewrite: bool = True) -> Program:
         """`outputs`, written in the pieces, as a function of the vector and of `extra`."""
-        outputs = self.simplified(outputs) if rewrite else outputs
+        outputs = simplified(outputs) if rewrite else outputs
         return self.compile([self.vector, *extra], substitute(outputs, self.views(self.vector)))
 
     def views(self, vector: Var) -> dict[Var, Var]:

@@ -12,7 +12,7 @@ from bayes_vs_mle.analysis import curves, explain
 from bayes_vs_mle.analysis.hypothesis import weigh
 from bayes_vs_mle.analysis.predictions import data_views
 from bayes_vs_mle.analysis.sensitivity import sensitivities, with_prior_check
-from bayes_vs_mle.density.failures import logger, quietly, summary
+from bayes_vs_mle.density.failures import logger, silently, summary
 from bayes_vs_mle.density.formula import equations
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.problem import Problem
@@ -257,7 +257,7 @@ def _lesson(problem: Problem | None, solver: Solver) -> Lesson:
 def _extra[Part](name: str, compute: Callable[[], Part], empty: Part) -> Part:
     """A part that the answers do not rest on. If it fails, they are still shown and saved."""
     try:
-        with quietly():
+        with silently():
             return compute()
     except Exception as error:
         logger.warning("bayes-vs-mle left out the %s of this model: %s", name, summary(error))

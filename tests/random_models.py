@@ -154,6 +154,7 @@ OPERATIONS = {
     "factor": lambda m: m.pick([pt.linalg.cholesky, pt.linalg.inv, pt.linalg.det])(
         two_by_two(m.scalar(), m.scalar())
     ).sum(),
+    "kron": lambda m: pt.linalg.kron(pt.diag(m.vector()), pt.eye(2)).sum(0)[m.index()],
     "black box": lambda m: black_box(m.scalar().astype("float64")),
     "named": lambda m: pm.Deterministic(m.name(), m.term()),
 }  # fmt: skip

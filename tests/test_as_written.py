@@ -122,6 +122,7 @@ def test_a_potential_without_parameters_withholds_nothing():
     with with_mean(lambda a: a) as model:
         pm.Potential("number", pt.as_tensor(3.0))
         pm.Potential("of the data", pm.Data("x", X).sum() + model["y"].sum())
+        pm.Potential("of a shape", pt.zeros_like(model["a"]) + 1)
         bvm.likelihood_term("counted", 2.0)
     fit = bvm.fit_mle(model)
     assert fit.log_likelihood == close(stats.norm.logpdf(Y, Y.mean()).sum() + 2)
@@ -223,6 +224,60 @@ def test_single_precision_loses_nothing():
     assert [fit["b"].value, fit["b"].error] == close([known.slope, known.stderr * 0.9**0.5])
 
 
+def test_single_precision_inside_composite_operations():
+    def fit(precision):
+        with pytensor.config.change_flags(floatX=precision), pm.Model() as model:
+            x = np.linspace(0, 5, 10, dtype=precision)
+            process = pm.gp.Marginal(cov_func=pm.gp.cov.ExpQuad(1, pm.Gamma("length", 2, 1)))
+            process.marginal_likelihood("y", x[:, None], np.sin(x), sigma=0.2)
+            length = bvm.fit_mle(model, profile=False)["length"]
+        return [length.value, length.error]
+
+    assert fit("float32") == close(fit("float64"))
+
+
+def test_a_deterministic_that_is_not_finite():
+    with with_mean(lambda a: a) as model:
+        pm.Deterministic("z", model["a"] + np.array([0, np.inf, np.nan]))
+    fit = bvm.fit_mle(model)
+    assert (fit["z[0]"].error, fit["z[1]"].value, fit.findings) == (close(20**-0.5), np.inf, ())
+
+
+@pytest.mark.falls_back
+def test_infinite_edges_of_bins():
+    edges, counts = np.array([-np.inf, -1, 0, 1, 2, np.inf]), [4, 10, 20, 12, 5]
+    with pm.Model() as model:
+        z = (edges - pm.Normal("mu", 0, 5)) / pm.HalfNormal("s", 5)
+        pm.Multinomial("y", 51, pt.diff(pm.math.invprobit(z)), observed=counts)
+
+    def log_likelihood(mu, s):
+        return stats.multinomial.logpmf(counts, 51, np.diff(stats.norm.cdf(edges, mu, s)))
+
+    fit = bvm.fit_mle(model)
+    assert_maximum(fit, log_likelihood, {"mu": 0.5, "s": 1})
+    assert fit.findings == ()
+
+
+def test_missing_shares_withhold_the_mle_and_blame_no_data():
+    shares = np.random.default_rng(0).dirichlet([2, 3, 4, 5], 6)
+    shares[2, :2] = np.nan
+    with pm.Model() as model:
+        pm.Dirichlet("y", pm.HalfNormal("a", 10) * np.array([2, 3, 4, 5]), observed=shares)
+    (finding,) = bvm.fit_mle(model).findings
+    assert "no regular peak" in finding.message
+
+
+def test_a_black_box_may_write_in_its_argument():
+    @pytensor.wrap_py(itypes=[pt.dvector], otypes=[pt.dscalar])
+    def doubled(values):
+        values *= 2
+        return np.asarray(values[0])
+
+    with pm.Model() as model:
+        pm.Normal("y", doubled(pm.Normal("a", 1, 5, shape=1)), 1, observed=Y)
+    assert bvm.fit_mle(model)["a[0]"].value == close(Y.mean() / 2)
+
+
 def test_named_dimensions():
     with pm.Model(coords={"kind": ["p", "q", "r"], "side": [0, 1], "row": range(20)}) as model:
         zeros = pmd.as_xtensor(np.zeros((3, 2)), dims=("kind", "side"))
@@ -277,7 +332,7 @@ class TableError(Exception):
 def test_the_users_exception_reaches_them(kind, edge):
     def lookup(x):
         if x > Y.mean() + edge:
-            raise kind("past the table's end")
+            raise kind("expected a value, got past the table's end")
         return x
 
     with pytest.raises(kind, match="past the table's end") as caught:
@@ -328,6 +383,22 @@ def test_empty_arrays_beside_others():
     assert bvm.fit_mle(model)["a"].value == close(Y.mean())
 
 
+@pytest.mark.falls_back
+def test_a_wrong_shape_is_no_zero_likelihood():
+    with pm.Model() as model:
+        change = pm.DiscreteUniform("k", 1, 19)
+        mean = pt.concatenate([pt.zeros(change), pt.ones(pt.maximum(20 - change, 8))])
+        pm.Normal("y", mean, 0.5, observed=np.arange(20) >= 16)
+    with pytest.raises(bvm.InputError, match="ValueError"):
+        bvm.fit_mle(model)
+
+
+def test_failed_arithmetic_near_the_result_is_reported():
+    fit = bvm.fit_mle(with_mean(black_box(lambda x: x / int(x < Y.mean() + 0.3))))
+    assert fit["a"].value == close(Y.mean())
+    assert "ZeroDivisionError" in fit.findings[0].message
+
+
 def test_an_index_that_the_prior_rules_out_is_no_error():
     with pm.Model() as model:
         pm.Normal("y", pm.Data("table", [0.0, 1, 2])[pm.DiscreteUniform("k", 0, 2)], 1, observed=2)
@@ -339,6 +410,8 @@ def test_an_index_that_the_prior_rules_out_is_no_error():
 def test_probing_prints_nothing(capfd):
     def decay(rate):
         warnings.warn("ill-conditioned", scipy.linalg.LinAlgWarning, stacklevel=1)
+        if abs(rate) > 2:
+            warnings.warn(f"a rate of {rate} is absurd", stacklevel=1)
         return integrate.odeint(lambda y, _: rate * y**2, 1.0, [0, 0.2])[1, 0]
 
     with warnings.catch_warnings(record=True) as caught:

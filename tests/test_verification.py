@@ -11,6 +11,7 @@ from scipy import stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle import comparison
+from bayes_vs_mle.analysis import hypothesis
 from bayes_vs_mle.density import compression, expressions, objectives, tape
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.machine import Code
@@ -45,6 +46,43 @@ def test_a_fault_away_from_the_start_is_noticed(monkeypatch, start_of_fault):
     result = bvm.compare(normal_mean(lambda a: pt.arcsinh((pt.exp(a) - pt.exp(-a)) / 2)))
     assert limits(result.mle["a"]) == close([3 - 0.97998, 3 + 0.97998])
     assert_distribution(result.posterior, "a", stats.norm(3, 0.5))
+
+
+@pytest.mark.falls_back
+def test_every_analysis_leaves_a_faulty_route(monkeypatch):
+    def faulty(x):
+        return np.arcsinh(x) + (np.arcsinh(x) > 3.9)
+
+    monkeypatch.setitem(expressions._FUNCTIONS, ps.ArcSinh, faulty)
+    model = normal_mean(lambda a: pt.arcsinh((pt.exp(a) - pt.exp(-a)) / pm.Data("two", 2.0)))
+    assert bvm.fit_mle(model)["a"].high == close(3.97998)
+    assert bvm.sweep(model, "two", [2.0]).table()["high"].iloc[0] == close(3.97998)
+    monkeypatch.setattr(hypothesis, "_PRECISION", 0.5)
+    assert bvm.hypothesis(model, "a > 3.95").likelihood_ratio.value == close(stats.norm.sf(1.9))
+    study = bvm.repeat(model, truth={"a": 5.0}, repeats=12, methods=["mle"])
+    assert study.table()["bias"].iloc[0] == close(0, abs=0.5)
+
+
+@pytest.mark.falls_back
+def test_the_plain_path_knows_maxima_on_bounds_and_at_infinity(monkeypatch):
+    monkeypatch.setattr(objectives, "split_support", None)
+    x = np.array([-2, -1, 1, 2])
+    with pm.Model() as model:
+        p = pm.Deterministic("p", pt.sigmoid(pm.Normal("b", 0, 2.5) * x))
+        pm.Deterministic("odds", p[3] / (1 - p[3]))
+        pm.Bernoulli("y", p, observed=x > 0)
+    assert bvm.fit_mle(model)["b"].low == close(0.328156, 1e-4)
+    with pm.Model() as model:
+        pm.Binomial("k", 10, pm.Beta("b", 1, 1), observed=0)
+    assert limits(bvm.fit_mle(model)["b"]) == close([0, 0.174753])
+
+
+def test_a_deterministic_that_magnifies_rounding_is_no_mismatch():
+    with normal_mean() as model:
+        p = pm.Deterministic("p", pt.sigmoid(model["a"] * np.array([1, 6, 9, 11])))
+        pm.Deterministic("odds", p[1:] / (1 - p[1:]))
+        pm.Deterministic("soft", pt.softplus(model["a"]))
+    assert bvm.compare(model).mle["odds[0]"].value == close(np.exp(18))
 
 
 @pytest.mark.falls_back
@@ -104,7 +142,7 @@ def test_a_wrong_gradient_gives_way_to_differences():
             outputs[0][0] = np.asarray(2 * inputs[0])
 
         def pullback(self, inputs, outputs, cotangents):
-            return [3 * cotangents[0]]
+            return [2.01 * cotangents[0]]
 
     fit = bvm.fit_mle(normal_mean(Double()))
     assert [fit["a"].value, fit["a"].error] == close([1.5, 0.25])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from bayes_vs_mle.cores import shared_out, workers_for
-from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Contours, Curves
 from bayes_vs_mle.results.pairs import telling_pair
@@ -44,7 +44,7 @@ def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) 
     low, high = span or weighty_span(solver, label)
     grid = np.linspace(max(low, floor), min(high, ceiling), _POINTS)
     mode, heights = solver.mle.mode, np.zeros(0)
-    with quietly():
+    with silently():
         if mode is not None and profilable(mode)[index]:
             grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
             # A walk from the highest peak may follow a ridge that passes beneath another peak.
@@ -134,7 +134,7 @@ def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
         return None
     surface = mode.landscape.surface
     count = 41 if surface.size == 2 and surface.seconds < 1e-3 else 17
-    with quietly():
+    with silently():
         spans = [_contour_span(solver, mode, index) for index in (first, second)]
         x = np.repeat(np.linspace(*spans[0], count)[:, None], count, axis=1)
         outer, inner = relaxed_profile(mode, first), mode.landscape.quantity(second)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import nan
 from typing import Any
 
-from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.solve.landscape import Landscape
 from bayes_vs_mle.solve.peak import find_peak
 from bayes_vs_mle.solve.solver import Solver
@@ -22,7 +22,7 @@ def evaluations(solver: Solver) -> tuple[float, float]:
 
         return call
 
-    with quietly():
+    with silently():
         watched = replace(surface, value=counted(surface.value), slope=counted(surface.slope))
         find_peak(watched, solver.density.start)
     drawn = solver.posterior.drawn

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
@@ -31,6 +31,7 @@ _REPLICATE = Goal(
     ess=50, r_hat=np.inf, divergent=0.03, chains=1, draws=300, tune=30, accept=0.78, seconds=10
 )
 _MOST_SHARED_DRAWS = 25_000
+_CHECKED_TRUTHS = 20  # of those drawn from the prior
 _CANNOT_SIMULATE = (
     "this model cannot be simulated from, because {}; pass simulator=f, where f(truth, rng) "
     "returns new values for its pm.Data or observed variables by name"
@@ -175,6 +176,20 @@ class Bench:
             raise InputError(f"the truth {dict(given)} lies outside the parameters' support")
         return point
 
+    def confirm(self) -> None:
+        """Settle the route before any data are simulated by it, by a check at the first truths."""
+        before = None
+        while before is not self.density:
+            before = self.density
+            for name in ("simulate", "pilot"):
+                vars(self).pop(name, None)
+            for number in range(_CHECKED_TRUTHS if self.experiment.design == "prior" else 1):
+                truth, data = self.replicate(number)
+                probe = Solver(self.density_for(data), self._options)
+                if not probe.confirm(truth):
+                    self._real.follow(probe)
+                    break
+
     @cached_property
     def simulate(self) -> Callable[[Vector, np.random.Generator], Arrays]:
         return simulator_for(self.density, self.experiment.simulator)
@@ -243,6 +258,8 @@ class Bench:
     def _fit(self, solver: Solver) -> tuple[dict[str, list[list[float]]], list[str]]:
         estimates: dict[str, list[list[float]]] = {}
         findings = []
+        with suppress(InputError):  # It is raised again below.
+            solver.settle(self.experiment.methods)
         for method in self.experiment.methods:
             try:
                 fit: Fit = getattr(solver, method).fit

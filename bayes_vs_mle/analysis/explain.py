@@ -6,7 +6,7 @@ from math import inf, isfinite, isnan, nan
 import numpy as np
 
 from bayes_vs_mle.analysis.curves import profile_heights, relaxed_profile
-from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.results.details import Cause, ChangeOfVariable, Explanation
 from bayes_vs_mle.results.digits import number
 from bayes_vs_mle.results.estimate import Method
@@ -47,7 +47,7 @@ def explanations(solver: Solver) -> dict[str, Explanation]:
     wanted = main.flags(
         [v.role == "parameter" or (v.role == "derived" and v.size == 1) for v in main.variables]
     )
-    with quietly():
+    with silently():
         return {main.labels[i]: splitter.explain(i) for i in np.flatnonzero(wanted).tolist()}
 
 
@@ -203,7 +203,7 @@ def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
         return None
     index = max(usable, key=lambda index: bounded[coordinates[index]])
     label, at = mode.main.labels[index], coordinates[index]
-    with quietly():
+    with silently():
         name, changed, warp = _rescaled(surface, at, label, mode.errors[index])
         peak = find_peak(changed, warp.free(inside_box(surface, mode.peak.point, mode.peak.basis)))
         moved = float(warp.point(peak.point)[at])

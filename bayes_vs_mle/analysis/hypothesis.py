@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
 from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulator_for
 from bayes_vs_mle.cores import shared_out, workers_for
-from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.results.details import Answer, Hypothesis
 from bayes_vs_mle.solve.diagnosis import Goal
@@ -56,6 +56,14 @@ class _Claim:
 def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypothesis:
     """`text` is a label, one of < <= > >= =, and a number."""
     claim = parse_claim(text)
+    while True:  # A check on the way may replace the density, and all must then use the new one.
+        density = solver.density
+        answers = _weigh(solver, text, claim, simulator)
+        if solver.density is density:
+            return answers
+
+
+def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None) -> Hypothesis:
     index, mode = label_index(solver, claim.label), solver.mle.mode
     low, high = (side[index] for side in solver.density.support(solver.density.main))
     if not low <= claim.value <= high:
@@ -71,10 +79,11 @@ def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypo
     }
     estimate = solver.mle.fit[claim.label]
     ratio, simulated = nan, Answer("Simulated p-value", nan, 0.0, questions["simulated"])
-    with quietly():
+    with silently():
         if mode is not None and profilable(mode)[index]:
             profile = relaxed_profile(mode, index)
             signed, null = _signed_root(profile, claim.value)
+            solver.confirm(mode.landscape.expand(null))
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
             ratio = claim.p_value(signed) if solver.mle.calibration is None else nan
             name, chance, error = _Repeater(solver, mode, index, claim, null, simulator).p_value(
@@ -110,7 +119,7 @@ def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
     if claim.relation == "=" and not main.flags([v.integer for v in main.variables])[index]:
         return Answer(name, nan, 0.0, "A continuous prior gives an exact value no probability.")
     if drawn is None:
-        return Answer(name, nan, 0.0, "The posterior does not exist.")
+        return Answer(name, nan, 0.0, solver.posterior.fit.findings[0].message)
     most = min(MOST_DRAWS, int(20 / (30 * (solver.density.cost.seconds + 2e-5))))
     while True:
         hits = claim.holds(drawn.values[..., index]).astype(float)

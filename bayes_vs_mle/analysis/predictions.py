@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.density.expectation import Expectation, expectation
-from bayes_vs_mle.density.failures import logger, passed_user_code, quietly, summary
+from bayes_vs_mle.density.failures import logger, passed_user_code, silently, summary
 from bayes_vs_mle.results.details import Band, DataView
 from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.solve.mode import Mode
@@ -25,7 +25,7 @@ type Prediction = Callable[[Density], Callable[[Vector], Vector]]
 
 def data_views(solver: Solver) -> tuple[DataView, ...]:
     """One view for each of the first few observed variables."""
-    with quietly():
+    with silently():
         names = [name for name, data in solver.density.observed.items() if data.size]
         return tuple(_view(solver, name) for name in names[:3])
 

@@ -50,6 +50,7 @@ def run_study(
     if resources.workers is not None:
         check_count("workers", resources.workers, 1)
     with np.errstate(all="ignore"):
+        bench.confirm()
         sharing, checksums = defaultdict(list), []
         for number in range(repeats):
             data = bench.replicate(number)[1]

@@ -6,6 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayes_vs_mle.cores import shared_out, workers_for
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.density.objectives import Term
 from bayes_vs_mle.results.details import Sensitivity
 from bayes_vs_mle.results.digits import listed
@@ -22,6 +23,7 @@ _POWERS = (0.99, 1.01)
 _MOST_LABELS = 300
 
 
+@silently()
 def power_scaling(drawn: Drawn, term: Term) -> dict[str, float]:
     """Each parameter's sensitivity to raising the prior, or the likelihood, to a power."""
     main = drawn.density.main
@@ -43,9 +45,8 @@ def power_scaling(drawn: Drawn, term: Term) -> dict[str, float]:
         weights = (lower / lower.sum(), upper / upper.sum())
         return float(array_stats.power_scale_sense(values, *weights, *_POWERS))
 
-    with np.errstate(all="ignore"):
-        scores = shared_out(score, range(len(labels)), workers_for(2e-3 * len(labels)))
-        return dict(zip(labels, scores, strict=True))
+    scores = shared_out(score, range(len(labels)), workers_for(2e-3 * len(labels)))
+    return dict(zip(labels, scores, strict=True))
 
 
 def _are_tame(series: np.ndarray) -> np.ndarray:

@@ -125,6 +125,7 @@ def _entries(density: Density) -> int:
 
 
 def _step(solver: Solver, value: float | str) -> Step:
+    solver.settle()
     fits = (solver.mle.fit, solver.map.fit, solver.posterior.fit)
     variables = [v for v in solver.density.main.variables if v.role == "parameter"]
     drawn = [

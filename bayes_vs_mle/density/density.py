@@ -18,6 +18,7 @@ from bayes_vs_mle.density.failures import (
     NumericalError,
     from_model,
     is_numerical,
+    passed_evaluator,
     summary,
 )
 from bayes_vs_mle.density.graphs import Var
@@ -103,13 +104,12 @@ class Density:
             except Exception as error:
                 if isinstance(error, InputError) or not is_numerical(error):
                     raise
-                failure = error.__cause__ if isinstance(error, NumericalError) else error
-        assert failure is not None
-        if not plain:  # The fault may be ours.
+                failure = error
+        cause = (isinstance(failure, NumericalError) and failure.__context__) or failure
+        if not (plain and passed_evaluator(cause)):  # The fault may be ours.
             raise failure
         raise InputError(
-            f"the model cannot be evaluated at its start ({summary(failure)}); check the shapes "
-            "of its arrays, or pass start={...}"
+            f"the model cannot be evaluated at its start ({summary(cause)}); pass start={{...}}"
         ) from failure
 
     def check(self) -> None:
@@ -155,8 +155,9 @@ class Density:
                 return function(*arguments)
             except Exception as error:
                 point = next((x for x in arguments[:1] if isinstance(x, np.ndarray)), None)
-                if is_numerical(error) or (point is not None and self._is_excluded(point)):
-                    raise NumericalError(summary(error)) from error
+                excluded = point is not None and self._is_excluded(point)
+                if excluded or is_numerical(error):
+                    raise NumericalError(summary(error)) from (None if excluded else error)
                 where = "" if point is None else f" at {self.describe(point)}"
                 raise from_model(error, where)  # noqa: B904 (It sets the cause itself.)
 

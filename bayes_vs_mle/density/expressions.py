@@ -28,6 +28,8 @@ from bayes_vs_mle.density.graphs import Var, is_dense, is_real, scalar_op
 class Names(Protocol):
     """How the source under construction refers to things."""
 
+    softened: set[Var]  # the arguments of every softplus
+
     def held(self, variable: Var, dtype: str | None = None) -> str:
         """The variable as it is held: thin where it can be."""
 
@@ -109,6 +111,7 @@ _TEMPLATES = {
 }  # fmt: skip
 _FUNCTIONS: dict[type, Callable[..., Any]] = {
     special.Log1mexp: _log1mexp,
+    special.Softplus: lambda x: np.logaddexp(0, x),
     special.TriGamma: lambda x: scipy.special.zeta(2, x),
     ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x))[()],
 }
@@ -169,7 +172,7 @@ def _elementwise(op: Any, inputs: list[Var], output: Var, names: Names) -> str |
     arguments = [names.held(variable, common) for variable in inputs]
     if kind is ps.Cast:
         return names.held(inputs[0], dtype)
-    if kind in (special.Softplus, special.Sigmoid):
+    if kind in (special.Softplus, special.Sigmoid) and unshuffled(inputs[0]) in names.softened:
         # A likelihood needs one and its gradient the other, so they share the exponential.
         (x,) = arguments
         odds = _odds(inputs[0], names)
@@ -206,6 +209,12 @@ def _shifted_data(variable: Var, names: Names) -> tuple[Var, str] | None:
         return None
     shifts = [names.held(part, "float64") for part in variable.owner.inputs if is_thin(part)]
     return long[0], f"({' + '.join(shifts)})"
+
+
+def unshuffled(variable: Var) -> Var:
+    while isinstance(getattr(variable.owner, "op", None), DimShuffle):
+        variable = variable.owner.inputs[0]
+    return variable
 
 
 def _odds(variable: Var, names: Names) -> str:

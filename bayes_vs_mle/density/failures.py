@@ -17,23 +17,29 @@ from bayes_vs_mle.errors import InputError
 logger = logging.getLogger("bayes_vs_mle")
 
 _LIBRARIES = {
-    "arviz_stats", "bayes_vs_mle", "joblib", "llvmlite", "numba", "numpy", "nutpie", "pandas",
-    "pyarrow", "pymc", "pytensor", "scipy", "xarray",
+    "arviz", "arviz_base", "arviz_stats", "bayes_vs_mle", "cachetools", "cloudpickle", "filelock",
+    "joblib", "llvmlite", "multipledispatch", "numba", "numpy", "nutpie", "pandas", "pyarrow",
+    "pymc", "pytensor", "rich", "scipy", "threadpoolctl", "xarray",
 }  # fmt: skip
-# Python's math module and SciPy report these under no type of their own.
+_EVALUATORS = {"bayes_vs_mle.density.interpreter", "bayes_vs_mle.density.program"}
+# Python's math module, SciPy and LAPACK report these under no type of their own.
 _OUT_OF_DOMAIN = re.compile(
-    "math domain error|expected (a|an|argument) .*(input|range|value).*, got|infs or NaNs|"
-    "cannot convert float NaN"
+    "math domain error$|expected a (positive|nonnegative|finite) input|expected argument value |"
+    "expected a number (in range from|between) -1 |cannot convert float NaN|"
+    "array must not contain infs or NaNs|.*illegal value in .*argument"
 )
 _MARK = "raised_by_model"
 
 
 class NumericalError(ArithmeticError):
-    """The model has no value at this point, which is as good as a density of zero."""
+    """The model has no value at this point, which is as good as a density of zero.
+
+    It has no cause where the priors rule the point out in any case.
+    """
 
 
 class GraphError(InputError):
-    """An index or an assertion in the model's graph fails at a value that the prior allows."""
+    """An index, a shape or an assertion in the model's graph fails where the prior allows it."""
 
 
 def is_numerical(error: Exception) -> bool:
@@ -41,9 +47,7 @@ def is_numerical(error: Exception) -> bool:
     or an argument outside a function's domain."""
     if isinstance(error, np.linalg.LinAlgError | ArithmeticError | ParameterValueError):
         return True
-    return isinstance(error, ValueError) and (
-        bool(_OUT_OF_DOMAIN.search(str(error))) or not passed_user_code(error)
-    )
+    return isinstance(error, ValueError) and bool(_OUT_OF_DOMAIN.match(str(error)))
 
 
 def passed_user_code(error: BaseException) -> bool:
@@ -57,12 +61,18 @@ def passed_user_code(error: BaseException) -> bool:
     return False
 
 
+def passed_evaluator(error: BaseException) -> bool:
+    """Whether `error` was raised while a graph was evaluated."""
+    frames = walk_tb(error.__traceback__)
+    return any(frame.f_globals.get("__name__") in _EVALUATORS for frame, _ in frames)
+
+
 def from_model(error: Exception, where: str) -> Exception:
     """What to raise for an `error` that is not numerical. The user's own stays itself, and any
     that is neither theirs nor their graph's is left unmarked, as ours."""
     if passed_user_code(error):
         error.add_note(f"The model's own code raised this{where}.")
-    elif isinstance(error, IndexError | AssertionError):
+    elif isinstance(error, IndexError | AssertionError | ValueError) and passed_evaluator(error):
         cause, error = error, GraphError(f"the model fails{where}: {summary(error)}")
         error.__cause__ = cause
     else:
@@ -83,9 +93,16 @@ def summary(error: BaseException) -> str:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Searches try wild values on purpose, so what numerical routines say of them is no news."""
+    """Silence numerical routines, which warn of the infinities that densities are full of."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         for category in (RuntimeWarning, IntegrationWarning, ODEintWarning):
             warnings.simplefilter("ignore", category)
         warnings.filterwarnings("ignore", module=r"(scipy|numpy|numba|pytensor)\b")
+        yield
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    """Searches try wild values on purpose, so nothing that is said of those is news."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         yield

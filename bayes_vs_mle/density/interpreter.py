@@ -19,6 +19,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph
@@ -31,11 +32,13 @@ from pytensor.tensor.linalg.solvers.general import Solve
 from pytensor.tensor.random.basic import BinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
+from bayes_vs_mle.density.failures import NumericalError, passed_user_code
 from bayes_vs_mle.density.graphs import Var, core_op, dependents, is_dense
 
 type Function = Callable[..., Any]
 type Data = Mapping[Var, Any]
 
+_KNOWN = ("pytensor.", "pymc.")
 _MOST_PYTHON_WORK = 3000  # operations in a scan, past which even a few calls repay compiling
 
 _compiled: WeakKeyDictionary[Any, Function] = WeakKeyDictionary()
@@ -134,7 +137,10 @@ def operation(node: Any, compile_loops: bool = True) -> Function:
     if len(node.inputs) > 2 and isinstance(kind, ps.Add | ps.Mul):  # PyTensor's takes 31 at most.
         combine = np.add if isinstance(kind, ps.Add) else np.multiply
         return lambda first, *rest: [reduce(combine, rest, np.asarray(first, dtype))]
-    readers, function = [np.asarray if is_dense(v) else _unshared for v in node.inputs], None
+    # A function of the user's may write in its arguments.
+    is_foreign = isinstance(op, FromFunctionOp) or not type(op).__module__.startswith(_KNOWN)
+    as_array = np.array if is_foreign else np.asarray
+    readers, function = [as_array if is_dense(v) else _unshared for v in node.inputs], None
 
     def perform(*values: Any) -> Sequence[Any]:
         nonlocal function
@@ -177,7 +183,12 @@ def _draw(op: Any) -> Function:
         arguments = list(map(np.asarray, parameters))
         if isinstance(op, BinomialRV):  # PyMC lets a count be a float, and NumPy does not.
             arguments[0] = arguments[0].astype(np.int64)
-        return rng, np.asarray(op.rng_fn(rng, *arguments, shape), dtype=op.dtype)
+        try:
+            return rng, np.asarray(op.rng_fn(rng, *arguments, shape), dtype=op.dtype)
+        except ValueError as error:  # NumPy refuses an argument such as a negative scale.
+            if passed_user_code(error):
+                raise
+            raise NumericalError(str(error)) from error
 
     return draw
 

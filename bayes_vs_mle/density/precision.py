@@ -71,12 +71,13 @@ def _rebuilt(node: Any, inputs: list[Var]) -> Sequence[Var]:
     if isinstance(op, Elemwise) and isinstance(op.scalar_op, ps.Cast):
         return [inputs[0].astype(widened_type(node.outputs[0]).dtype)]
     if isinstance(op, OpFromGraph):
-        typed = zip(op.inner_inputs, inputs, strict=True)
-        return in_double_precision(op.inner_outputs, dict(typed))
+        inner = op.fgraph.unfreeze()
+        return in_double_precision(inner.outputs, dict(zip(inner.inputs, inputs, strict=True)))
     if isinstance(op, Scan):
-        inner = {variable: widened_type(variable)() for variable in op.inner_inputs}
-        results = in_double_precision(op.inner_outputs, inner)
-        op = Scan(list(inner.values()), results, op.info, truncate_gradient=op.truncate_gradient)
+        inner = op.fgraph.unfreeze()
+        wide = {variable: widened_type(variable)() for variable in inner.inputs}
+        results = in_double_precision(inner.outputs, wide)
+        op = Scan(list(wide.values()), results, op.info, truncate_gradient=op.truncate_gradient)
     elif narrow := [k for k in ("dtype", "acc_dtype") if getattr(op, k, None) in _WIDER]:
         op = copy(op)
         vars(op).update({name: _WIDER[getattr(op, name)] for name in narrow})

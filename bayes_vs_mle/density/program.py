@@ -17,12 +17,13 @@ from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scalar import Composite
+from pytensor.scalar.math import Softplus
 from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
-from bayes_vs_mle.density.expressions import expression, is_thin
-from bayes_vs_mle.density.graphs import Var, dependents, is_dense
+from bayes_vs_mle.density.expressions import expression, is_thin, unshuffled
+from bayes_vs_mle.density.graphs import Var, dependents, is_dense, scalar_op
 from bayes_vs_mle.density.interpreter import Data, Function, Interpreter, has_loops, operation
 
 _INTERPRETED_OVERHEAD = 6  # for one step, in operations on short arrays
@@ -132,6 +133,9 @@ class _Source:
 
     def __init__(self, varying: set[Var]) -> None:
         self._varying = varying
+        self.softened = {
+            unshuffled(v.owner.inputs[0]) for v in varying if isinstance(scalar_op(v), Softplus)
+        }
         self._names: dict[Any, str] = {}
         self._globals: dict[str, Any] = {"__name__": __name__}
         self._lines: dict[bool, list[str]] = {False: [], True: []}

@@ -1,7 +1,6 @@
 """What PyMC's own graphs give at a point, with none of our rewrites and evaluators."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,10 +10,6 @@ from bayes_vs_mle.density.graphs import Var, simplified, stabilised
 from bayes_vs_mle.density.interpreter import Data, Interpreter
 from bayes_vs_mle.density.precision import has_singles
 from bayes_vs_mle.density.symbolic import Symbolic
-
-# Rounding moves an unstabilised formula, such as log(1 - sigmoid(x)), by less than this share
-# before it overflows.
-_MOST_ROUNDING = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,24 +34,25 @@ class Reference:
             [*map(symbolic.values.get, self._free), *map(symbolic.log_jacobian, model.free_RVs)],
             compile_loops=False,
         )
-        self._graphs = [
-            *source.graphs.values(),
-            *source.of_values([model.named_vars[name] for name in derived]),
-            *map(source.transformed, model.free_RVs),
-        ]
-        self._as_written = Interpreter(self._free, self._graphs, compile_loops=False)
-        self.is_single = has_singles(self._graphs)
+        self._logps = list(source.graphs.values())
+        self._arrays = source.of_values([model.named_vars[name] for name in derived])
+        self._transformed = list(map(source.transformed, model.free_RVs))
+        graphs = [*self._logps, *self._arrays, *self._transformed]
+        self._as_written = Interpreter(self._free, graphs, compile_loops=False)
+        self.is_single = has_singles(graphs)
 
     @cached_property
     def _stabilised(self) -> Interpreter:
-        graphs = simplified(stabilised(self._graphs, plain=True))
+        logps = simplified(stabilised(self._logps, plain=True))
+        graphs = [*logps, *(self._arrays and simplified(self._arrays)), *self._transformed]
         return Interpreter(self._free, graphs, compile_loops=False)
 
     def bind(self, data: Data, stabilise: bool = False) -> Callable[[np.ndarray], Evaluation]:
-        """With `stabilise`, PyTensor's rewrites mend the entries that rounding has spoiled."""
+        """With `stabilise`, the graphs are first rewritten as PyMC does before it compiles them.
+        That takes long, and matters only where rounding spoils a formula as it is written."""
         symbolic, count = self._symbolic, len(self._free)
-        charts, as_written = self._charts.bind(data), self._as_written.bind(data)
-        stable = self._stabilised.bind(data) if stabilise else None
+        charts = self._charts.bind(data)
+        graphs = (self._stabilised if stabilise else self._as_written).bind(data)
 
         def evaluate(point: np.ndarray) -> Evaluation:
             pieces = symbolic.pieces
@@ -64,11 +60,7 @@ class Reference:
                 *(point[symbolic.slices[v]].reshape(pieces[v].type.shape) for v in pieces)
             )
             values = placed[:count]
-            results = (stable or as_written)(*values)
-            if stable is not None:
-                with suppress(Exception):  # PyMC needs only the rewritten graph to work.
-                    results = tuple(map(_mended, as_written(*values), results))
-            rest = iter(results)
+            rest = iter(graphs(*values))
             return Evaluation(
                 dict(zip(symbolic.source.graphs, rest, strict=False)),
                 dict(zip(pieces, placed[count:], strict=True)),
@@ -78,8 +70,3 @@ class Reference:
             )
 
         return evaluate
-
-
-def _mended(written: np.ndarray, stable: np.ndarray) -> np.ndarray:
-    rounded = ~np.isfinite(written) | np.isclose(written, stable, _MOST_ROUNDING, 0)
-    return np.where(rounded, stable, written)

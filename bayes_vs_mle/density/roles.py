@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import pymc as pm
 from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import walk
+from pytensor.scalar import Second
 from pytensor.tensor.basic import AllocEmpty
 from pytensor.tensor.shape import Shape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
-from bayes_vs_mle.density.graphs import Var, unwrapped
+from bayes_vs_mle.density.graphs import Var, scalar_op, unwrapped
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.terms import marked_side
 
@@ -95,8 +96,13 @@ def _parents(variable: Var, model: pm.Model) -> set[Var]:
     """The random variables whose values, not merely shapes, the density of `variable` uses."""
     random = set(model.basic_RVs)
     inputs = variable.owner.inputs if variable in random else [variable]
-    shapes = [v for v in ancestors(inputs, random) if v.owner and isinstance(v.owner.op, Shape)]
-    found = random.intersection(ancestors(inputs, [*random, *shapes]))
+
+    def used(each: Var) -> list[Var]:
+        if each in random or each.owner is None or isinstance(each.owner.op, Shape):
+            return []
+        return each.owner.inputs[isinstance(scalar_op(each), Second) :]  # as in zeros_like
+
+    found = random.intersection(walk(inputs, used))
     # PyMC puts the whole density of a partly missing joint distribution on its observed part.
     if variable in model.observed_RVs and getattr(variable.owner.op, "ndim_supp", None) != 0:
         found |= random.intersection(variable.owner.outputs) - {variable}

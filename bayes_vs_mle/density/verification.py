@@ -1,7 +1,9 @@
 """Check the density against PyMC's own, and choose a plainer route when it fails."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from math import inf, isfinite
 from typing import Any
 
@@ -16,6 +18,7 @@ from bayes_vs_mle.density.failures import (
     is_from_model,
     logger,
     passed_user_code,
+    silently,
     summary,
 )
 from bayes_vs_mle.density.interpreter import Function
@@ -27,11 +30,12 @@ _NEGLIGIBLE = 1e-6  # a difference in log density
 _RANDOM = 1e-2  # a difference in log density between two evaluations at one point
 # Relative: the tolerance, and the moves of the point that show rounding error.
 _DOUBLE, _SINGLE = (1e-9, 1e-12), (1e-5, 1e-6)
+_QUANTITY_SHAKE = 1e-6
 _NOISE_PROBES, _NOISE_MARGIN = 4, 10
 _OFF_WALL, _OFF_BOUND = 1e-9, 1e-3  # shares of the way to the start
 _NEARBY = (0.1, 1e-3)  # relative distances of a point in general position
 _DIFFERENCE_STEPS = (1e-3, 1e-4)  # shares of that distance
-_GRADIENT_TOLERANCE = 0.01  # loose, as an ODE solver's gradient is approximate
+_GRADIENT_TOLERANCE = 1e-3  # loose, as an ODE solver's gradient is approximate
 _MOST_DIRECTIONS = 6
 # PyMC reads every observation, where we may read a summary. From this many, it gets fewer points.
 _LONG_DATA = 100_000
@@ -57,8 +61,12 @@ def verified_density(model: pm.Model, **options: Any) -> Density:
         logger.info("Taking the plain path after %s", summary(error), exc_info=True)
         try:
             density = Density.of(model, plain=True, **options)
-        except (IndexError, AssertionError) as again:
-            raise from_model(again, " at its start")  # noqa: B904 (It sets the cause itself.)
+        except Exception as again:
+            if not may_be_ours(again):
+                raise
+            if not is_from_model(again := from_model(again, " at its start")):
+                again.add_note("bayes-vs-mle failed to read this model; please report it.")
+            raise again
     while True:
         try:
             verify_start(density)
@@ -98,26 +106,59 @@ def verify_start(density: Density) -> None:
         return
     check = _Check(density, "posterior")
     check.values(density.start)
-    if (near := _nearby(density, density.start)) is not None:
-        if density.observations < _LONG_DATA:
-            check.values(near[0])
-        _check_derivatives(density, *near)
+    for near in islice(_nearby(density, density.start), 1):
+        with _unless_the_model_fails():
+            if density.observations < _LONG_DATA:
+                check.values(near[0])
+            _check_derivatives(density, *near)
     density.is_verified = True
 
 
 def verify(
-    density: Density, objective: Objective, points: Sequence[Vector], gradient: bool = False
+    density: Density,
+    objective: Objective,
+    points: Sequence[Vector],
+    around: Sequence[Vector] | None = None,
 ) -> None:
     """Raise `MismatchError` unless the objective and the reported quantities are PyMC's at
-    `points`. With `gradient`, that is checked too, near the first."""
+    `points`. Given points `around` the first, it checks those too, and the gradient."""
     if density.blueprint.roles.simulated:
         return
     check = _Check(density, objective)
     usable = [point for point in points if np.isfinite(point).all()]
     for point in usable:
         check.values(point)
-    if gradient and usable and (near := _nearby(density, usable[0])) is not None:
-        _check_derivatives(density, *near)
+    if around is None or not usable:
+        return
+    for point in around if density.observations < _LONG_DATA else ():
+        with _unless_the_model_fails():
+            check.values(point)
+    nears = list(_nearby(density, usable[0]))
+    with _unless_the_model_fails():
+        for near in nears:
+            _check_derivatives(density, *near)
+        # A formula such as inf * 0 can spoil the gradient of a smooth density everywhere.
+        if nears and all(_lacks_gradient(density, at) for at, _ in nears):
+            raise GradientMismatchError(f"the gradient is NaN near {density.describe(usable[0])}")
+
+
+def _lacks_gradient(density: Density, point: Vector) -> bool:
+    function = density.value_and_gradient("posterior")
+    try:
+        return function is not None and bool(np.isnan(function(point)[1]).any())
+    except NumericalError:
+        return True
+
+
+@contextmanager
+def _unless_the_model_fails() -> Iterator[None]:
+    """At points of the check's own choosing, errors and warnings are left for the fit to find."""
+    try:
+        with silently():
+            yield
+    except Exception as error:
+        if not is_from_model(error):
+            raise
 
 
 def outermost(density: Density, draws: np.ndarray) -> list[Vector]:
@@ -198,6 +239,10 @@ class _Check:
             shaken = np.clip(point * (1 + shake), density.lower, density.upper)
             change = abs(self._theirs(self._stabilised, shaken)[0] - theirs)
             noise = np.maximum(noise, np.nan_to_num(change, posinf=0))
+        # A quantity such as p / (1 - p) can magnify a last digit that so small a move leaves alone.
+        moved = self._theirs(self._stabilised, density.jittered(point, _QUANTITY_SHAKE))[0]
+        quantities = np.arange(len(theirs)) >= len(self._evaluators)
+        noise += np.where(quantities, np.nan_to_num(abs(moved - theirs), nan=inf, posinf=inf), 0)
         return _differ(self._ours(point), theirs, allowed + _NOISE_MARGIN * noise)
 
     def _ours(self, point: Vector) -> Vector:
@@ -273,18 +318,16 @@ def _finite(function: Callable[[Vector], Sequence[Any]], point: Vector) -> float
     return value if isfinite(value) else -inf
 
 
-def _nearby(density: Density, point: Vector) -> tuple[Vector, Vector] | None:
-    """A point near this one where the model can be evaluated, and the step to it."""
+def _nearby(density: Density, point: Vector) -> Iterator[tuple[Vector, Vector]]:
+    """Points near this one where the density is not zero, each with the step to it."""
     height = density.bound(density.blueprint.objectives.value("posterior"))
     for distance in _NEARBY:
         step = density.jittered(point, distance) - point
-        try:
-            if isfinite(_finite(height, point + step)):
-                return point + step, step
-        except Exception as error:
-            if not is_from_model(error):  # Otherwise the fit will judge whether it matters.
-                raise
-    return None
+        level = -inf
+        with _unless_the_model_fails():
+            level = _finite(height, point + step)
+        if isfinite(level):
+            yield point + step, step
 
 
 def _check_derivatives(density: Density, point: Vector, step: Vector) -> None:

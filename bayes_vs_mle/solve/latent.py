@@ -17,6 +17,7 @@ from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Matrix, Vector
 
 MOST_COUPLED = 250
 MOST_PROBED = 6000
+_SLOW_TURNS = 8
 _UNEXPLAINED = 1e-9  # the share of a Hessian-vector product that the blocks may leave out
 
 
@@ -155,7 +156,7 @@ class Laplace:
     def _newton(self, point: Vector) -> Conditional | None:
         height, gradient = self._joint(point)
         previous = inf
-        for _ in range(60 if isfinite(height) else 0):
+        for turn in range(60 if isfinite(height) else 0):
             hessians = self._hessians(point)
             roots, concave = self._roots(hessians)
             step = self._solve(roots, gradient)
@@ -163,9 +164,9 @@ class Laplace:
             if not isfinite(gain):
                 return None
             converged = gain < 1e-17 or previous / 2 < gain < 1e-7
-            # A link can vanish over a whole region, so the blocks are tested at every point: at the
-            # mode, and at first, since Newton's method may never reach it with the wrong ones.
-            if (converged or previous == inf) and self._missed_links(hessians, point):
+            # A link can vanish over a whole region, so the blocks are tested at every mode, and
+            # when Newton's method is as slow as it would be with the wrong ones.
+            if (converged or turn == _SLOW_TURNS) and self._missed_links(hessians, point):
                 previous = inf
                 continue
             if converged:

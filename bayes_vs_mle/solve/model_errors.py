@@ -1,7 +1,8 @@
 """Errors that the model's own code raises while a search tries values far and wide.
 
 A black box often fails at values that no sampler would visit. Such an error is set aside until the
-peak is known. Then it is raised if it borders on values that matter, and reported if not.
+peak is known. Then it is raised if it borders on values that matter, and reported if not. Failed
+arithmetic counts as zero density, which is reported only if it borders on them.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_vs_mle.density.failures import NumericalError, is_from_model
+from bayes_vs_mle.density.failures import NumericalError, is_from_model, passed_user_code
 from bayes_vs_mle.solve.surface import Vector, rounded, safe_value
 
 _NEGLIGIBLE_DEPTH = 20.0  # in log density, below the peak
@@ -20,17 +21,22 @@ _MOST_HALVINGS = 200
 _BORDER_PRECISION = 1e-3  # a share of its distance from the peak
 
 
+type _Failure = tuple[Vector, BaseException]
+
+
 class ModelErrors:
     """Points hold all of a density's coordinates."""
 
     def __init__(self, value: Callable[[Vector], float], integer: Vector) -> None:
         self._value, self._integer = value, integer
-        self._kept: list[tuple[Vector, Exception]] = []
+        self._errors: list[_Failure] = []
+        self._arithmetic: list[_Failure] = []
         self._peak: Vector | None = None
+        self.arithmetic_nearby: BaseException | None = None
 
     @property
-    def first(self) -> Exception | None:
-        return self._kept[0][1] if self._kept else None
+    def first(self) -> BaseException | None:
+        return self._errors[0][1] if self._errors else None
 
     def deferred(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function` of a point, with the model's errors turned into numerical ones."""
@@ -38,13 +44,16 @@ class ModelErrors:
         def call(point: Vector, *rest: Any) -> Any:
             try:
                 return function(point, *rest)
+            except NumericalError as error:
+                if error.__cause__ and passed_user_code(error.__cause__):
+                    _keep(self._arithmetic, point, error.__cause__)
+                raise
             except Exception as error:
                 if not is_from_model(error):
                     raise
-                if self._peak is not None:
-                    self._raise_if_near(self._peak, point, error)
-                if len(self._kept) < _MOST_KEPT:
-                    self._kept.append((point.copy(), error))
+                if self._peak is not None and (near := self._nearby(self._peak, [(point, error)])):
+                    raise near from near.__cause__
+                _keep(self._errors, point, error)
                 raise NumericalError from error
 
         return call
@@ -52,27 +61,41 @@ class ModelErrors:
     def judge(self, peak: Vector) -> None:
         """Raise an error that occurred near `peak`. Later ones are judged as they occur."""
         self._peak = peak
-        if not self._kept:
-            return
-        gaps = abs(np.array([point for point, _ in self._kept]) - peak)
-        distances = (gaps / np.maximum(np.median(gaps, axis=0), 1e-300)).max(axis=1)
-        for at in np.argsort(distances)[:_MOST_FOLLOWED]:
-            self._raise_if_near(peak, *self._kept[at])
+        if near := self._nearby(peak, self._errors):
+            raise near
+        self.arithmetic_nearby = self._nearby(peak, self._arithmetic)
 
-    def _raise_if_near(self, peak: Vector, failed: Vector, error: Exception) -> None:
-        """Bisect for the border of the failing region, unless the density has fallen before it."""
-        value = safe_value(self._value)
-        floor, inside, outside = value(peak) - _NEGLIGIBLE_DEPTH, 0.0, 1.0
+    def _nearby(self, peak: Vector, failures: list[_Failure]) -> BaseException | None:
+        """An error whose region borders on a density that is not negligible."""
+        if not failures:
+            return None
+        gaps = abs(np.array([point for point, _ in failures]) - peak)
+        distances = (gaps / np.maximum(np.median(gaps, axis=0), 1e-300)).max(axis=1)
+        found = (self._border(peak, *failures[at]) for at in np.argsort(distances)[:_MOST_FOLLOWED])
+        return next((error for error in found if error is not None), None)
+
+    def _border(self, peak: Vector, failed: Vector, error: BaseException) -> BaseException | None:
+        """Bisect for the border of the failing region; None if the density falls before it."""
+        floor, inside, outside = safe_value(self._value)(peak) - _NEGLIGIBLE_DEPTH, 0.0, 1.0
         for _ in range(_MOST_HALVINGS if floor > -inf else 0):
             share = (inside + outside) / 2
             try:
-                if value(rounded(peak + share * (failed - peak), self._integer)) < floor:
-                    return
+                if not self._value(rounded(peak + share * (failed - peak), self._integer)) >= floor:
+                    return None
                 inside = share
+            except NumericalError:
+                if is_from_model(error):
+                    return None
+                outside = share
             except Exception as other:
                 if not is_from_model(other):
                     raise
                 outside, error = share, other
             if outside - inside < _BORDER_PRECISION * outside:
                 break
-        raise error
+        return error
+
+
+def _keep(failures: list[_Failure], point: Vector, error: BaseException) -> None:
+    if len(failures) < _MOST_KEPT:
+        failures.append((point.copy(), error))

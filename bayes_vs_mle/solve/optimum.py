@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.failures import quietly
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, Method, normal_reach
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.solve.calibration import Calibration, calibrate
@@ -50,6 +50,7 @@ def empty_fit(density: Density, method: Method, level: float, finding: Finding) 
     )
 
 
+@silently()
 def optimise(
     density: Density,
     method: Literal["mle", "map"],
@@ -84,7 +85,7 @@ def optimise(
     long = density.blueprint.long
 
     def long_estimates() -> dict[str, Estimate]:
-        with quietly():
+        with silently():
             rows = zip(*mode.long_values(), *density.support(long), strict=True)
         kind = _NORMAL[method]
         return dict(zip(long.labels, (_normal(*row, level, kind) for row in rows), strict=True))
@@ -117,7 +118,8 @@ def _cutoff(calibration: Calibration | None, index: int, level: float) -> float:
 
 def profilable(mode: Mode) -> np.ndarray:
     """Flags the quantities that have a profile."""
-    usable = ~mode.conditional & ~mode.unknown & (mode.errors != 0)
+    defined = np.isfinite(mode.landscape.quantities(mode.peak.point))
+    usable = defined & ~mode.conditional & ~mode.unknown & (mode.errors != 0)
     return usable & (mode.peak.curvature is not None)
 
 

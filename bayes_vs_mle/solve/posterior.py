@@ -9,6 +9,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.density.objectives import Objective
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind
@@ -40,6 +41,7 @@ class Posterior:
     drawn: Drawn | None = None
 
 
+@silently()
 def sample(
     density: Density,
     mode: Mode | None,
@@ -67,7 +69,8 @@ def sample(
     orders = _moment_orders(drawn, geometry, tails, thorough)
     findings = [*_unreliable(drawn, goal), *_heavy(drawn, orders), *_multimodal(drawn, peaks)]
     if mode is not None:
-        findings += model_error((geometry or mode).landscape, "posterior")
+        landscapes = [each.landscape for each in (geometry, mode) if each]
+        findings += [found for each in landscapes for found in model_error(each, "posterior")][:1]
     return Posterior(_fit(drawn, level, interval, orders, findings, thorough), drawn)
 
 

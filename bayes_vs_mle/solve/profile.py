@@ -92,6 +92,8 @@ class Profile:
 
     def at(self, level: float) -> Node:
         """The best point at which the quantity equals `level`."""
+        if not isfinite(level - self.centre):  # A quantity can overflow on the way to infinity.
+            return Node(level, inf, self._peak.point, None)
         side = [n for n in self._nodes if (n.level - self.centre) * (level - self.centre) >= 0]
         # Start from the inside: a far node may lie in another valley.
         inner = [n for n in side if abs(n.level - self.centre) <= abs(level - self.centre)]

@@ -23,11 +23,14 @@ from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.results.estimate import METHODS, IntervalKind, Method
 from bayes_vs_mle.results.fit import Fit
 from bayes_vs_mle.solve.diagnosis import Goal
+from bayes_vs_mle.solve.mode import Mode
 from bayes_vs_mle.solve.optimum import Optimum, ProfileChoice, empty_fit, optimise
 from bayes_vs_mle.solve.posterior import Posterior, sample
 from bayes_vs_mle.solve.verdicts import unverified
 
 type Target = pm.Model | Problem
+
+_CHECKED_REACH = 2.5  # standard errors from the peak
 
 
 @dataclass(frozen=True)
@@ -119,14 +122,31 @@ class Solver:
             for method in methods:
                 getattr(self, method)
 
+    def confirm(self, point: np.ndarray) -> bool:
+        """Check the likelihood at a point that data are to be simulated from. False if that has
+        replaced the density."""
+        try:
+            with quietly():
+                verify(self.density, "mle", [point])
+        except MismatchError as error:
+            if (plainer := fallback(self.density, error)) is None:
+                raise InputError(f"the model's density could not be confirmed: {error}") from None
+            self._replace(plainer)
+            return False
+        return True
+
+    def follow(self, other: "Solver") -> None:
+        """Take the route that the checks of `other` have led it to."""
+        form = other.density.blueprint.form
+        taken = {route: True for route in ("plain", "differences") if getattr(form, route)}
+        self._replace(self.density.in_form(**taken))
+
     def _checked[Result](
         self, method: Method, solve: Callable[[Density], Result], empty: Callable[[Fit], Result]
     ) -> Result:
         if self._like is not None:
             self._like.settle(["map" if method == "posterior" else method])
-            form = self._like.density.blueprint.form
-            taken = {route: True for route in ("plain", "differences") if getattr(form, route)}
-            self._replace(self.density.in_form(**taken))
+            self.follow(self._like)
         density = self.density
         with quietly():
             while True:
@@ -165,7 +185,7 @@ class Solver:
         )
         if (mode := optimum.mode) is not None:
             peak = mode.landscape.expand(mode.peak.point)
-            verify(density, method, [peak], gradient=self._like is None)
+            verify(density, method, [peak], None if self._like else _beyond_the_limits(mode))
         return optimum
 
     def _sample(self, density: Density, goal: Goal | None) -> Posterior:
@@ -183,3 +203,15 @@ class Solver:
             chosen = [points[-1]] if self._like else outermost(density, points)
             verify(drawn.density, "posterior", chosen)
         return posterior
+
+
+def _beyond_the_limits(mode: Mode) -> list[np.ndarray]:
+    """Two points on opposite sides of the peak, a little further out than its intervals."""
+    peak, landscape = mode.peak, mode.landscape
+    if peak.curvature is None or mode.loose:
+        return []
+    step = _CHECKED_REACH * peak.curvature.basis.sum(axis=1)
+    points = [landscape.expand(peak.point).copy() for _ in range(2)]
+    for point, end in zip(points, (peak.point - step, peak.point + step), strict=True):
+        point[landscape.kept] = np.where(landscape.surface.on_bound(end), peak.point, end)
+    return points

@@ -10,6 +10,7 @@ from scipy.optimize import least_squares
 from bayes_vs_mle.density.density import Density
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.solve.landscape import Landscape
+from bayes_vs_mle.solve.latent import IntractableError
 from bayes_vs_mle.solve.peak import Peak
 from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Surface, Vector, rounded, safe_value
 from bayes_vs_mle.solve.warp import Warp
@@ -38,8 +39,11 @@ class Starts:
                 edges is None or edges.sides(candidate)[1].all()
             ):
                 return candidate
-        raise self._landscape.errors.first or InputError(
-            self._landscape.density.damage()
+        landscape, density = self._landscape, self._landscape.density
+        if landscape.laplace and isfinite(safe_value(density.value("map"))(density.start)):
+            raise landscape.errors.first or IntractableError("their density has no regular peak")
+        raise landscape.errors.first or InputError(
+            density.damage()
             or "no parameter values were found at which the data are possible; "
             "check the data against the model, or pass start={...}"
         )

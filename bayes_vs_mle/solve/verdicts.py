@@ -69,6 +69,13 @@ def model_error(landscape: Landscape, method: Method) -> Iterator[Finding]:
             "negligible on the way there, but a second peak beyond would not have been found."
         )
         yield Finding("model_error", (), message, method)
+    if (error := landscape.errors.arithmetic_nearby) is not None:
+        message = (
+            f"The model's own code fails at values near the result ({summary(error)}). They were "
+            "taken as impossible; if they are not, the numbers are wrong. Bound the prior, or "
+            "return -inf there."
+        )
+        yield Finding("model_error", (), message, method)
 
 
 def _latent_names(density: Density) -> tuple[str, ...]:

@@ -180,12 +180,11 @@ def test_a_failure_leaves_the_old_page_whole(result, tmp_path, monkeypatch):
     path = tmp_path / "page.html"
     path.write_text("old")
 
-    def half_written(draft, *_):
-        draft.write_bytes(b"half")
+    def full(_):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(page, "comparison_page", lambda *_: "new")
-    monkeypatch.setattr(type(path), "write_text", half_written)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(bvm.InputError, match="No space left"):
         result.report(path)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("page.html", "old")]

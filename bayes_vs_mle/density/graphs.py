@@ -56,6 +56,11 @@ def is_real(variable: Var) -> bool:
     return numeric and not variable.type.dtype.startswith("complex")
 
 
+def is_built_in(op: Any) -> bool:
+    """Whether PyTensor or PyMC defines the class of `op`."""
+    return type(op).__module__.startswith(("pytensor.", "pymc."))
+
+
 def scalar_op(variable: Var) -> Any:
     """The scalar operation that makes `variable` elementwise, or None."""
     node = variable.owner

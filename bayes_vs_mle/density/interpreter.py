@@ -33,12 +33,11 @@ from pytensor.tensor.random.basic import BinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_vs_mle.density.failures import NumericalError, passed_user_code
-from bayes_vs_mle.density.graphs import Var, core_op, dependents, is_dense
+from bayes_vs_mle.density.graphs import Var, core_op, dependents, is_built_in, is_dense
 
 type Function = Callable[..., Any]
 type Data = Mapping[Var, Any]
 
-_KNOWN = ("pytensor.", "pymc.")
 _MOST_PYTHON_WORK = 3000  # operations in a scan, past which even a few calls repay compiling
 
 _compiled: WeakKeyDictionary[Any, Function] = WeakKeyDictionary()
@@ -138,7 +137,7 @@ def operation(node: Any, compile_loops: bool = True) -> Function:
         combine = np.add if isinstance(kind, ps.Add) else np.multiply
         return lambda first, *rest: [reduce(combine, rest, np.asarray(first, dtype))]
     # A function of the user's may write in its arguments.
-    is_foreign = isinstance(op, FromFunctionOp) or not type(op).__module__.startswith(_KNOWN)
+    is_foreign = isinstance(op, FromFunctionOp) or not is_built_in(op)
     as_array = np.array if is_foreign else np.asarray
     readers, function = [as_array if is_dense(v) else _unshared for v in node.inputs], None
 

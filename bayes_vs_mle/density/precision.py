@@ -15,7 +15,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
-from bayes_vs_mle.density.graphs import Var, is_dense, with_doubles
+from bayes_vs_mle.density.graphs import Var, is_built_in, is_dense, with_doubles
 
 _WIDER = {"float16": "float64", "float32": "float64", "complex64": "complex128"}
 
@@ -82,7 +82,7 @@ def _rebuilt(node: Any, inputs: list[Var]) -> Sequence[Var]:
         op = copy(op)
         vars(op).update({name: _WIDER[getattr(op, name)] for name in narrow})
     # Only PyTensor's and PyMC's own operations are known to work at either width.
-    if type(op).__module__.startswith(("pytensor.", "pymc.")) and not op.itypes:
+    if is_built_in(op) and not op.itypes:
         try:
             return op.make_node(*inputs).outputs
         except (TypeError, AssertionError):

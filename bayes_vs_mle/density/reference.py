@@ -56,9 +56,7 @@ class Reference:
 
         def evaluate(point: np.ndarray) -> Evaluation:
             pieces = symbolic.pieces
-            placed = charts(
-                *(point[symbolic.slices[v]].reshape(pieces[v].type.shape) for v in pieces)
-            )
+            placed = charts(*symbolic.split(point).values())
             values = placed[:count]
             rest = iter(graphs(*values))
             return Evaluation(

@@ -96,6 +96,10 @@ class Symbolic:
         outputs = simplified(outputs) if rewrite else outputs
         return self.compile([self.vector, *extra], substitute(outputs, self.views(self.vector)))
 
+    def split(self, point: np.ndarray) -> dict[Var, np.ndarray]:
+        """The value of each piece at `point`."""
+        return {p: point[self.slices[rv]].reshape(p.type.shape) for rv, p in self.pieces.items()}
+
     def views(self, vector: Var) -> dict[Var, Var]:
         """Each piece as a part of `vector`."""
         views = {}
@@ -176,8 +180,7 @@ class Symbolic:
 
     def value_of(self, variable: Var) -> Any:
         """What a graph in the pieces comes to at the initial point."""
-        point = self.coordinates(self.initial, self.data)
-        pieces = {p: point[self.slices[v]].reshape(p.type.shape) for v, p in self.pieces.items()}
+        pieces = self.split(self.coordinates(self.initial, self.data))
         return evaluate([variable], {**self.data, **pieces})[0]
 
     def parameters_of(self, rv: Var) -> list[Var]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayes_vs_mle.analysis.rejection import rejection_abc
     from bayes_vs_mle.analysis.repeat import StudyInterrupted
+    from bayes_vs_mle.catalogue.problem import Problem
     from bayes_vs_mle.comparison import (
         Comparison,
         compare,
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     )
     from bayes_vs_mle.errors import InputError
     from bayes_vs_mle.models import get_problem, list_problems
-    from bayes_vs_mle.problem import Problem
     from bayes_vs_mle.results.estimate import Estimate, Finding
     from bayes_vs_mle.results.fit import Fit
     from bayes_vs_mle.study import Study, bootstrap, coverage_curve, error_curve, repeat, sweep
@@ -35,7 +35,7 @@ _MODULES = {
     ],
     "errors": ["InputError"],
     "models": ["get_problem", "list_problems"],
-    "problem": ["Problem"],
+    "catalogue.problem": ["Problem"],
     "results.estimate": ["Estimate", "Finding"],
     "results.fit": ["Fit"],
     "study": ["Study", "bootstrap", "coverage_curve", "error_curve", "repeat", "sweep"],

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
 
@@ -12,10 +12,9 @@ from bayes_vs_mle.analysis import curves, explain
 from bayes_vs_mle.analysis.hypothesis import weigh
 from bayes_vs_mle.analysis.predictions import data_views
 from bayes_vs_mle.analysis.sensitivity import sensitivities, with_prior_check
-from bayes_vs_mle.density.failures import logger, silently, summary
-from bayes_vs_mle.density.formula import equations
+from bayes_vs_mle.catalogue.lessons import work_out
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.report.archive import load_record, save_record
 from bayes_vs_mle.report.exports import Printable
 from bayes_vs_mle.report.files import check_destination
@@ -24,31 +23,19 @@ from bayes_vs_mle.report.printout import Printout
 from bayes_vs_mle.report.progress import progress_bar
 from bayes_vs_mle.report.side_by_side import comparison_printout, frame
 from bayes_vs_mle.results.details import Contours, Curves, Hypothesis, Why
-from bayes_vs_mle.results.estimate import Finding, IntervalKind
+from bayes_vs_mle.results.estimate import Finding
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.results.lesson import Lesson, Texts
 from bayes_vs_mle.results.record import Record
-from bayes_vs_mle.solve.optimum import ProfileChoice
-from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
+from bayes_vs_mle.runtime import logger, silently, summary
+from bayes_vs_mle.solve import Arguments, Options, Solver, Target, read_target
+from bayes_vs_mle.study import Study
+from bayes_vs_mle.typeset import equations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bayes_vs_mle.study import Study
-
 MOST_PLOTTED = 12
-
-
-class Arguments(TypedDict, total=False):
-    """The keywords that every solving function takes; `Options` holds their defaults."""
-
-    level: float
-    seed: int
-    start: Mapping[str, Any] | None
-    latent: Sequence[str] | None
-    potentials: Mapping[str, str] | None
-    profile: ProfileChoice
-    interval: IntervalKind
 
 
 class Comparison(Printable):
@@ -124,7 +111,7 @@ class Comparison(Printable):
     def report(
         self,
         path: str | PathLike[str],
-        study: "Study | None" = None,
+        study: Study | None = None,
         *,
         lesson: bool = True,
         progress: bool | None = None,
@@ -194,7 +181,7 @@ def compare(
         data=Later(lambda: _extra("figures of the data", lambda: data_views(solver), ())),
         exact=problem.exact(level) if problem else {},
         texts=problem.texts if problem else Texts(),
-        lesson=Later(lambda: _lesson(problem, solver)),
+        lesson=Later(lambda: work_out(problem, solver) if problem else Lesson()),
         equations=Later.of(_extra("equations", lambda: equations(model, sides), ())),
         origin=origin_of(problem, arguments),
     )
@@ -246,12 +233,6 @@ def _plotted(solver: Solver) -> list[str]:
     ]
     variables.sort(key=lambda variable: variable.size > MOST_PLOTTED)
     return [label for variable in variables for label in variable.labels][:MOST_PLOTTED]
-
-
-def _lesson(problem: Problem | None, solver: Solver) -> Lesson:
-    from bayes_vs_mle.lessons import work_out  # It runs studies, which import this module.
-
-    return work_out(problem, solver) if problem else Lesson()
 
 
 def _extra[Part](name: str, compute: Callable[[], Part], empty: Part) -> Part:

@@ -11,10 +11,9 @@ import pandas as pd
 from bayes_vs_mle.analysis.experiment import Bench, Design, Experiment, Rivals, Simulator
 from bayes_vs_mle.analysis.repeat import Resources, run_study
 from bayes_vs_mle.analysis.sweep import run_sweep, variants
-from bayes_vs_mle.comparison import Arguments
-from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.model import Density
 from bayes_vs_mle.report.exports import Printable
 from bayes_vs_mle.report.printout import Printout
 from bayes_vs_mle.report.progress import progress_bar
@@ -22,7 +21,7 @@ from bayes_vs_mle.report.study_tables import series_printout, study_printout, sw
 from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.replicates import Replicates, Series
 from bayes_vs_mle.results.sweep import Sweep
-from bayes_vs_mle.solve.solver import Options, Target, read_target
+from bayes_vs_mle.solve import Arguments, Options, Target, read_target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,7 +13,7 @@ import pymc as pm
 import speed_models
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.density import verification
+from bayes_vs_mle.model import verification
 from bayes_vs_mle.solve import solver
 
 spent: list[float] = []

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from bayes_vs_mle.errors import InputError
 
 if TYPE_CHECKING:
+    from bayes_vs_mle.catalogue.problem import Problem
     from bayes_vs_mle.inputs.columns import ColumnMap
-    from bayes_vs_mle.problem import Problem
     from bayes_vs_mle.tables import TableLike
 
 _COURSE = {

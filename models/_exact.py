@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, stats
 
-from bayes_vs_mle.problem import Answers
+from bayes_vs_mle.catalogue.problem import Answers
 from bayes_vs_mle.results.estimate import METHODS, Estimate, IntervalKind, Method
 
 

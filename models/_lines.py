@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers
 from bayes_vs_mle.inputs import Column, Input
 from bayes_vs_mle.models._exact import known_noise, least_squares, unknown_noise, with_intercept
 from bayes_vs_mle.models._shared import error_bars, shipped
-from bayes_vs_mle.problem import Answers
 from bayes_vs_mle.terms import prior_term
 
 HOGG = shipped("hogg2010.csv")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.exhibits import Tolerances
 from bayes_vs_mle.inputs import Column, Number
@@ -16,7 +17,6 @@ from bayes_vs_mle.models._shared import (
     multiples,
     rounded,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     Suppose a program can simulate the experiment, but nobody can write down the probability of its

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.exhibits import Claim, ExactCoverage
 from bayes_vs_mle.inputs import Choice, Number
@@ -14,7 +15,6 @@ from bayes_vs_mle.models._exact import (
 from bayes_vs_mle.models._shared import (
     AFTER_IVEZIC,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
 
 STORY = """

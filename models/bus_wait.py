@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Column
@@ -16,7 +17,6 @@ from bayes_vs_mle.models._shared import (
     AFTER_IVEZIC,
     SIZES,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.terms import prior_term
 

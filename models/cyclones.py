@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
@@ -14,7 +15,6 @@ from bayes_vs_mle.models._shared import (
     SIZES,
     shipped,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.terms import prior_term
 

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy import special, stats
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
@@ -15,7 +16,6 @@ from bayes_vs_mle.models._shared import (
     multiples,
     rounded,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     Eight schools each measured how much coaching raised test scores, with large known errors. Their

@@ -4,12 +4,12 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Number
 from bayes_vs_mle.models._exact import (
     poisson_profile,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.results.estimate import Estimate
 
 STORY = """

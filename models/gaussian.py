@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
@@ -13,7 +14,6 @@ from bayes_vs_mle.models._shared import (
     SIZES,
     VALUE_HEADERS,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.terms import prior_term
 
 STORY = """

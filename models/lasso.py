@@ -8,6 +8,7 @@ import pymc as pm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import Paths
 from bayes_vs_mle.models import _penalised
 from bayes_vs_mle.models._exact import (
@@ -20,7 +21,6 @@ from bayes_vs_mle.models._shared import (
     multiples,
     rounded,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     Ten measurements on 442 patients predict how their diabetes has progressed a year later. The

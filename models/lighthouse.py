@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
@@ -15,7 +16,6 @@ from bayes_vs_mle.models._shared import (
     SIZES,
     VALUE_HEADERS,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.terms import prior_term
 
 STORY = """

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.models._lines import (
     HOGG,
@@ -17,7 +18,6 @@ from bayes_vs_mle.models._lines import (
 from bayes_vs_mle.models._shared import (
     SIZES,
 )
-from bayes_vs_mle.problem import Problem
 
 STORY = """
     Sixteen points have exact positions x and values y with known Gaussian errors. Minus twice the

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import ErrorAgainstSize, GridCost
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
     LinearFit,
     unknown_noise,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.terms import prior_term
 
 STORY = """

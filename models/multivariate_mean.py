@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Columns, Matrix
@@ -15,7 +16,6 @@ from bayes_vs_mle.models._exact import (
 from bayes_vs_mle.models._shared import (
     SIZES,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     A star's position is measured twelve times. The errors to the east and to the north are

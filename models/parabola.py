@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
@@ -13,7 +14,6 @@ from bayes_vs_mle.models._shared import (
     multiples,
     rounded,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     A parabola a + bx + cx² has three coefficients, and there are two points. Endlessly many

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy import special
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.exhibits import Repeats
 from bayes_vs_mle.inputs import Matrix, Number
@@ -15,7 +16,6 @@ from bayes_vs_mle.models._exact import (
 from bayes_vs_mle.models._shared import (
     multiples,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     A telescope spreads a star's light over many pixels in a known pattern, the point-spread

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column, Columns
 from bayes_vs_mle.models._exact import (
@@ -17,7 +18,6 @@ from bayes_vs_mle.models._exact import (
 from bayes_vs_mle.models._shared import (
     shipped,
 )
-from bayes_vs_mle.problem import Answers, Problem
 from bayes_vs_mle.terms import prior_term
 
 STORY = """

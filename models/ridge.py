@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import Paths
 from bayes_vs_mle.models import _penalised
 from bayes_vs_mle.models._exact import (
@@ -15,7 +16,6 @@ from bayes_vs_mle.models._shared import (
     multiples,
     rounded,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     Ten measurements on 442 patients predict how their diabetes has progressed a year later. Some of

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import Alternatives
 from bayes_vs_mle.inputs import Choice
 from bayes_vs_mle.models._lines import (
@@ -17,7 +18,6 @@ from bayes_vs_mle.models._lines import (
     line_inputs,
     line_priors,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     These are the points of the problem "line" with four more, of which three lie far from the rest.

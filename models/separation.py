@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy import optimize, special
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import AlongSlider
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.models._exact import (
@@ -17,7 +18,6 @@ from bayes_vs_mle.models._shared import (
     need_spread,
     rounded,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     Four trials: the two at negative x failed and the two at positive x succeeded. A logistic curve

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Answers, Problem
 from bayes_vs_mle.exhibits import ErrorAgainstSize
 from bayes_vs_mle.inputs import Column
 from bayes_vs_mle.models._exact import (
@@ -16,7 +17,6 @@ from bayes_vs_mle.models._shared import (
     VALUE_HEADERS,
     error_bars,
 )
-from bayes_vs_mle.problem import Answers, Problem
 
 STORY = """
     Two instruments measure the same quantity: a good one reads 0.80 ± 0.05 and a poor one 1.2 ±

@@ -18,9 +18,9 @@ from scipy import integrate, optimize, stats
 from scipy.interpolate import interp1d
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.density.black_box import model_with_data
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.tape import record
+from bayes_vs_mle.backend.tape import record
+from bayes_vs_mle.model.black_box import model_with_data
+from bayes_vs_mle.model.density import Density
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 

@@ -12,10 +12,10 @@ from pymc.distributions import dist_math
 from pytensor.tensor.elemwise import Elemwise
 from scipy.optimize import approx_fprime
 
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.machine import Code, run
-from bayes_vs_mle.density.program import evaluate
-from bayes_vs_mle.density.tape import record
+from bayes_vs_mle.backend.machine import Code, run_tape
+from bayes_vs_mle.backend.tape import record
+from bayes_vs_mle.graph import evaluate
+from bayes_vs_mle.model.density import Density
 
 LIKELIHOODS = {
     "gamma": lambda a, b: pm.Gamma("y", b, pm.math.exp(a), observed=[0.5, 2.0]),
@@ -91,7 +91,7 @@ def test_each_code_computes_its_operation(code):
         (expected,) = evaluate([Elemwise(op)(*map(pt.constant, arguments))], {})
     for operands, wanted in zip(arguments.T, expected, strict=True):
         cells = np.r_[0.0, operands, 0.0, 0.0]
-        run(np.array([[code, 0, 1, 2, 3]], np.uint32), cells)
+        run_tape(np.array([[code, 0, 1, 2, 3]], np.uint32), cells)
         np.testing.assert_allclose(cells[0], wanted, 1e-12, 1e-15, err_msg=str(operands))
 
 

@@ -9,9 +9,9 @@ import pytensor.tensor as pt
 import pytest
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.density.formula import equations
 from bayes_vs_mle.report.origin import origin_of
 from bayes_vs_mle.terms import marked_side
+from bayes_vs_mle.typeset.formula import equations
 
 
 def spelled(node):

@@ -9,9 +9,9 @@ import pandas as pd
 import pymc as pm
 import pytest
 
+from bayes_vs_mle.catalogue.problem import CHAPTERS, Problem
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.models import get_problem, list_problems
-from bayes_vs_mle.problem import CHAPTERS, Problem
 
 
 def coin(tosses=(1, 0, 1), strength=2):

@@ -21,14 +21,14 @@ import pymc as pm
 import pytest
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle import cores
 from bayes_vs_mle.analysis import sweep
 from bayes_vs_mle.report import progress
+from bayes_vs_mle.runtime import executor
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [*(ROOT / "bayes_vs_mle").rglob("*.py"), *(ROOT / "models").rglob("*.py")]
 QUICK = {"truth": {"mu": 1.0}, "repeats": 32, "methods": ["map"], "workers": 1}
-needs_fork = pytest.mark.skipif(not cores.can_fork(), reason="needs fork")
+needs_fork = pytest.mark.skipif(not executor.can_fork(), reason="needs fork")
 
 
 def normal_mean(name="mu"):
@@ -101,7 +101,7 @@ def kill():
 
 @needs_fork
 def test_a_killed_workers_items_run_again(tmp_path):
-    squares = list(cores.shared_out(dying(kill, tmp_path / "died"), range(12), 2))
+    squares = list(executor.shared_out(dying(kill, tmp_path / "died"), range(12), 2))
     assert (squares, (tmp_path / "died").exists()) == ([n * n for n in range(12)], True)
 
 
@@ -114,7 +114,7 @@ def test_a_worker_killed_in_the_middle_of_a_reply_is_replaced(tmp_path):
             threading.Timer(0.1, kill).start()
         return bytes(item * 1_000_000)
 
-    replies = cores.shared_out(job, [0, 1], 2)
+    replies = executor.shared_out(job, [0, 1], 2)
     next(replies)
     time.sleep(0.4)  # Nothing reads the pipe meanwhile, so the reply stops half way.
     assert list(map(len, replies)) == [1_000_000]
@@ -124,20 +124,20 @@ def test_a_worker_killed_in_the_middle_of_a_reply_is_replaced(tmp_path):
 @pytest.mark.parametrize("fatal", [kill, sys.exit, lambda: os._exit(0)])
 def test_a_job_that_always_ends_its_process_gets_a_clear_error(fatal):
     with pytest.raises(bvm.InputError, match="worker processes died"):
-        list(cores.shared_out(dying(fatal), range(12), 2))
+        list(executor.shared_out(dying(fatal), range(12), 2))
     assert not [child for child in multiprocessing.active_children() if "Fork" in child.name]
 
 
 def test_fresh_processes_are_replaced_and_given_up_on_likewise(tmp_path, monkeypatch):
-    monkeypatch.setattr(cores, "can_fork", lambda: False)
+    monkeypatch.setattr(executor, "can_fork", lambda: False)
 
     def fatal():
         os._exit(1)
 
-    squares = cores.as_finished(dying(fatal, tmp_path / "died"), range(12), 2)
+    squares = executor.as_finished(dying(fatal, tmp_path / "died"), range(12), 2)
     assert (sorted(squares), (tmp_path / "died").exists()) == ([n * n for n in range(12)], True)
     with pytest.raises(bvm.InputError, match="worker processes died"):
-        list(cores.as_finished(dying(fatal), [5, 5], 2))
+        list(executor.as_finished(dying(fatal), [5, 5], 2))
 
 
 class SlowTerminal(io.StringIO):

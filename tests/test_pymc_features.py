@@ -13,7 +13,7 @@ from iminuit import Minuit
 from scipy import optimize, stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.density.density import Density
+from bayes_vs_mle.model.density import Density
 
 
 def values_of(fit):

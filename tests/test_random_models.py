@@ -13,10 +13,10 @@ from pytensor.graph.replace import graph_replace
 from random_models import PYTHON, RandomModel
 from scipy import stats
 
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.failures import NumericalError, quietly
-from bayes_vs_mle.density.tape import record
-from bayes_vs_mle.density.verification import verify, verify_start
+from bayes_vs_mle.backend.tape import record
+from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.model.verification import verify, verify_start
+from bayes_vs_mle.runtime.failures import NumericalError, quietly
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_MODELS", "0:12").split(":")))
 STEP = 1e-6

@@ -18,7 +18,7 @@ from scipy import stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.analysis import workers
-from bayes_vs_mle.cores import can_fork, is_worker
+from bayes_vs_mle.runtime.executor import can_fork, is_worker
 
 VALUES = np.array([2.7, 0.6, 2.7, 3.2, 1.7, 1.0, 2.1, 1.8, 1.6, 2.3])
 

@@ -16,7 +16,7 @@ from scipy import stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle import exhibits
-from bayes_vs_mle.gallery import build_gallery
+from bayes_vs_mle.catalogue.gallery import build_gallery
 from bayes_vs_mle.inputs import Column, Number
 from bayes_vs_mle.report import page
 from bayes_vs_mle.report.figures import marks

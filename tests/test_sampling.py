@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle import cores
-from bayes_vs_mle.solve import drawing, target
-from bayes_vs_mle.solve.mixing import median_error, mixing
+from bayes_vs_mle.mcmc import preconditioned, strategy
+from bayes_vs_mle.mcmc.convergence import median_error, mixing
+from bayes_vs_mle.runtime import executor
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -43,7 +43,7 @@ def test_diagnostics_are_arvizs(seed, chains, draws, memory, tied):
 
 
 def test_a_taped_density_gives_the_exact_posterior(monkeypatch):
-    monkeypatch.setattr(target, "_LOADING_SECONDS", 0.0)
+    monkeypatch.setattr(preconditioned, "_LOADING_SECONDS", 0.0)
     with pm.Model() as model:
         pm.Binomial("k", 10, pm.Beta("b", 1, 1), observed=pm.Data("seen", 1))
         pm.Poisson("n", pm.Gamma("rate", 2, 1), observed=[0, 3])
@@ -74,9 +74,9 @@ def test_a_narrow_peak_on_a_broad_base_keeps_its_base(others):
 
 
 def test_a_stride_that_is_too_hasty_is_given_up(monkeypatch):
-    monkeypatch.setattr(drawing.Target, "is_near_normal", lambda _: True)
-    monkeypatch.setattr(drawing.Target, "has_light_tails", lambda _: True)
-    monkeypatch.setattr(drawing.Target, "departure", lambda _: 0.0)
+    monkeypatch.setattr(strategy.PreconditionedDensity, "is_near_normal", lambda _: True)
+    monkeypatch.setattr(strategy.PreconditionedDensity, "has_light_tails", lambda _: True)
+    monkeypatch.setattr(strategy.PreconditionedDensity, "departure", lambda _: 0.0)
     with pm.Model() as model:
         pm.Poisson("n", pm.Gamma("rate", 0.5, 1, shape=12), observed=np.zeros(12))
     fit = bvm.fit_posterior(model)
@@ -101,13 +101,13 @@ def test_forked_chains_are_those_of_one_process(monkeypatch):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), observed=[0.2, 1.1, -0.4, 2.0])
     found = []
-    for workers in (1, 2 if cores.can_fork() else 1):
-        monkeypatch.setattr(drawing, "workers_for", lambda _, count=workers: count)
+    for workers in (1, 2 if executor.can_fork() else 1):
+        monkeypatch.setattr(strategy, "workers_for", lambda _, count=workers: count)
         found.append(bvm.fit_posterior(model).sampling.values)
     np.testing.assert_array_equal(*found)
 
 
-@pytest.mark.skipif(not cores.can_fork(), reason="needs fork")
+@pytest.mark.skipif(not executor.can_fork(), reason="needs fork")
 def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
     class LocalError(Exception):
         pass
@@ -119,14 +119,14 @@ def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
             warnings.warn("an odd item", stacklevel=1)
         return item, os.getpid()
 
-    items, processes = zip(*cores.shared_out(job, range(9), 2), strict=True)
+    items, processes = zip(*executor.shared_out(job, range(9), 2), strict=True)
     assert items == tuple(range(9))
     assert os.getpid() not in processes
     with pytest.warns(UserWarning, match="an odd item"):
-        list(cores.shared_out(job, [1, "odd"], 2))
+        list(executor.shared_out(job, [1, "odd"], 2))
     with pytest.raises(LocalError, match="a bad item"):
-        list(cores.shared_out(job, [1, "bad", 2], 2))
-    assert not cores.multiprocessing.active_children()
+        list(executor.shared_out(job, [1, "bad", 2], 2))
+    assert not executor.multiprocessing.active_children()
 
 
 def test_rejection_repeats_no_noise_of_a_simulator_with_its_own_generator():

@@ -16,7 +16,7 @@ import xarray as xr
 import bayes_vs_mle as bvm
 from bayes_vs_mle.report.encoding import Decoder, Encoder
 from bayes_vs_mle.results.fit import Later
-from bayes_vs_mle.solve.solver import Options, Solver, read_target
+from bayes_vs_mle.solve import Options, Solver, read_target
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.nc"
 

@@ -12,10 +12,12 @@ from scipy import stats
 import bayes_vs_mle as bvm
 from bayes_vs_mle import comparison
 from bayes_vs_mle.analysis import hypothesis
-from bayes_vs_mle.density import compression, expressions, objectives, tape
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.machine import Code
-from bayes_vs_mle.solve import posterior
+from bayes_vs_mle.backend import expressions, tape
+from bayes_vs_mle.backend.machine import Code
+from bayes_vs_mle.graph import normal_statistics
+from bayes_vs_mle.mcmc import posterior
+from bayes_vs_mle.model import objectives
+from bayes_vs_mle.model.density import Density
 
 Y = np.array([2.9, 3.4, 2.2, 3.5])
 
@@ -95,8 +97,8 @@ def test_a_wrong_deterministic_is_noticed(monkeypatch):
 
 @pytest.mark.falls_back
 def test_wrong_sufficient_statistics_are_noticed(monkeypatch):
-    right = compression._triangle
-    monkeypatch.setattr(compression, "_triangle", lambda *given: [1.001 * right(*given)[0]])
+    right = normal_statistics._triangle
+    monkeypatch.setattr(normal_statistics, "_triangle", lambda *given: [1.001 * right(*given)[0]])
     data = np.random.default_rng(0).normal(size=400)
     assert bvm.fit_mle(normal_mean(data=data))["a"].error == close(0.05)
 

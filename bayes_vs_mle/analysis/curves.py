@@ -7,18 +7,13 @@ from math import inf, isfinite
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from bayes_vs_mle.cores import shared_out, workers_for
-from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.estimate import Mode, Profile, profilable, without_axis
+from bayes_vs_mle.numerics import Matrix, Plan, Vector, ascend, penalised
 from bayes_vs_mle.results.details import Contours, Curves
 from bayes_vs_mle.results.pairs import telling_pair
-from bayes_vs_mle.solve.ascent import Plan
-from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.optimum import profilable
-from bayes_vs_mle.solve.peak import ascend
-from bayes_vs_mle.solve.profile import Profile, without_axis
-from bayes_vs_mle.solve.solver import Solver
-from bayes_vs_mle.solve.surface import Matrix, Vector, penalised
+from bayes_vs_mle.runtime import shared_out, silently, workers_for
+from bayes_vs_mle.solve import Solver
 
 _POINTS = 161
 _CONTOUR_DEPTH = 7.5  # a little past the 99.7% contour of two parameters

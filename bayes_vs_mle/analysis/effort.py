@@ -4,10 +4,10 @@ from dataclasses import replace
 from math import nan
 from typing import Any
 
-from bayes_vs_mle.density.failures import silently
-from bayes_vs_mle.solve.landscape import Landscape
-from bayes_vs_mle.solve.peak import find_peak
-from bayes_vs_mle.solve.solver import Solver
+from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.numerics import find_peak
+from bayes_vs_mle.runtime import silently
+from bayes_vs_mle.solve import Solver
 
 
 def evaluations(solver: Solver) -> tuple[float, float]:

@@ -10,15 +10,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.failures import is_from_model
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.mcmc import Goal
+from bayes_vs_mle.model import Density
+from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Vector
 from bayes_vs_mle.results.estimate import Method, normal_reach
 from bayes_vs_mle.results.fit import Fit
 from bayes_vs_mle.results.replicates import RANK_DRAWS
-from bayes_vs_mle.solve.diagnosis import Goal
-from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
-from bayes_vs_mle.solve.surface import NUMERICAL_FAILURES, Vector
+from bayes_vs_mle.runtime import is_from_model
+from bayes_vs_mle.solve import Options, Solver, Target, read_target
 
 type Arrays = dict[str, np.ndarray]
 type Simulator = Callable[[Mapping[str, np.ndarray], np.random.Generator], Mapping[str, Any]]

@@ -6,17 +6,14 @@ from math import inf, isfinite, isnan, nan
 import numpy as np
 
 from bayes_vs_mle.analysis.curves import profile_heights, relaxed_profile
-from bayes_vs_mle.density.failures import silently
+from bayes_vs_mle.estimate import MOST_PROFILED, Mode, profilable
+from bayes_vs_mle.mcmc import inside_box
+from bayes_vs_mle.numerics import Surface, Warp, find_peak
 from bayes_vs_mle.results.details import Cause, ChangeOfVariable, Explanation
 from bayes_vs_mle.results.digits import number
 from bayes_vs_mle.results.estimate import Method
-from bayes_vs_mle.solve.geometry import inside_box
-from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.optimum import MOST_PROFILED, profilable
-from bayes_vs_mle.solve.peak import find_peak
-from bayes_vs_mle.solve.solver import Solver
-from bayes_vs_mle.solve.surface import Surface
-from bayes_vs_mle.solve.warp import Warp
+from bayes_vs_mle.runtime import silently
+from bayes_vs_mle.solve import Solver
 
 _NEGLIGIBLE = 0.1  # posterior widths
 _MOST_SPLIT = 12  # steps that are split into skew and averaging, at the cost of a profile each

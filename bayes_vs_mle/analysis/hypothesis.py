@@ -11,19 +11,14 @@ from scipy.special import ndtr
 
 from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
 from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulator_for
-from bayes_vs_mle.cores import shared_out, workers_for
-from bayes_vs_mle.density.failures import silently
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.estimate import Mode, Profile, nearest_top, profilable
+from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.mcmc import MOST_DRAWS, Goal
+from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.details import Answer, Hypothesis
-from bayes_vs_mle.solve.diagnosis import Goal
-from bayes_vs_mle.solve.drawing import MOST_DRAWS
-from bayes_vs_mle.solve.landscape import Landscape
-from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.optimum import profilable
-from bayes_vs_mle.solve.profile import Profile
-from bayes_vs_mle.solve.search import nearest_top
-from bayes_vs_mle.solve.solver import Solver
-from bayes_vs_mle.solve.surface import Vector
+from bayes_vs_mle.runtime import shared_out, silently, workers_for
+from bayes_vs_mle.solve import Solver
 
 _CLAIM = re.compile(r"\s*(.+?)\s*(<=|>=|==|<|>|=)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*")
 _PRECISION = 0.1  # the Monte Carlo error aimed at, relative to the smaller tail

@@ -5,11 +5,9 @@ from math import nan
 import numpy as np
 
 from bayes_vs_mle.analysis.experiment import Bench
-from bayes_vs_mle.solve.curvature import axis_basis, bending, symmetric
-from bayes_vs_mle.solve.landscape import Landscape
-from bayes_vs_mle.solve.latent import IntractableError
-from bayes_vs_mle.solve.spread import sensitivities
-from bayes_vs_mle.solve.surface import Vector
+from bayes_vs_mle.estimate import sensitivities
+from bayes_vs_mle.marginal import IntractableError, Landscape
+from bayes_vs_mle.numerics import Vector, axis_basis, bending, symmetric
 
 _BUDGET_SECONDS = 0.3  # estimated
 

@@ -6,14 +6,13 @@ from math import ceil, prod
 
 import numpy as np
 
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.expectation import Expectation, expectation
-from bayes_vs_mle.density.failures import logger, passed_user_code, silently, summary
+from bayes_vs_mle.estimate import Mode
+from bayes_vs_mle.model import Density, Expectation, expectation_of
+from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.details import Band, DataView
 from bayes_vs_mle.results.estimate import Method, normal_reach
-from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.solver import Solver
-from bayes_vs_mle.solve.surface import Vector
+from bayes_vs_mle.runtime import logger, passed_user_code, silently, summary
+from bayes_vs_mle.solve import Solver
 
 _MOST_SHOWN = 2000
 _GRID = 120
@@ -43,7 +42,7 @@ def _view(solver: Solver, name: str) -> DataView:
     )
     if density.blueprint.roles.simulated:
         return view
-    expected = expectation(density, name)
+    expected = expectation_of(density, name)
     if expected and expected.errors is not None:
         view = replace(view, errors=expected.errors[shown])
     if _is_one_sample(solver, name):
@@ -87,7 +86,7 @@ def _thinned(shape: tuple[int, ...], is_image: bool) -> np.ndarray:
 
 
 def _expected(each: Density, name: str, density: Density, known: Expectation) -> Expectation:
-    return known if each is density else expectation(each, name) or known
+    return known if each is density else expectation_of(each, name) or known
 
 
 def _extends(expected: Expectation, point: Vector, grid: Vector) -> bool:

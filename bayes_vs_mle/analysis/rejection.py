@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_vs_mle.analysis.experiment import simulating, simulator_for
-from bayes_vs_mle.cores import is_repeatable, shared_out, workers_for
 from bayes_vs_mle.errors import InputError, check_count
-from bayes_vs_mle.solve.solver import Options, Target, read_target
+from bayes_vs_mle.runtime import is_repeatable, shared_out, workers_for
+from bayes_vs_mle.solve import Options, Target, read_target
 
 _BLOCK = 2500  # simulations that share a generator, and so a worker
 

@@ -17,9 +17,9 @@ from bayes_vs_mle.analysis.experiment import Bench, Outcome, digest
 from bayes_vs_mle.analysis.information import information_bound
 from bayes_vs_mle.analysis.resume import checksum, has_other_data, has_other_fits, renew_rivals
 from bayes_vs_mle.analysis.workers import Batch, on_cluster, on_local_cores
-from bayes_vs_mle.cores import is_repeatable
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.results.replicates import Replicates
+from bayes_vs_mle.runtime import is_repeatable
 
 MOST_REPEATS = 1_000_000
 

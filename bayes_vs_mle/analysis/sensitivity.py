@@ -5,16 +5,13 @@ from dataclasses import replace
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bayes_vs_mle.cores import shared_out, workers_for
-from bayes_vs_mle.density.failures import silently
-from bayes_vs_mle.density.objectives import Term
+from bayes_vs_mle.mcmc import Drawn, Posterior, evaluate_draws
+from bayes_vs_mle.model import Term
 from bayes_vs_mle.results.details import Sensitivity
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Finding
 from bayes_vs_mle.results.fit import Fit
-from bayes_vs_mle.solve.diagnosis import Drawn
-from bayes_vs_mle.solve.posterior import Posterior
-from bayes_vs_mle.solve.tree import evaluate_draws
+from bayes_vs_mle.runtime import shared_out, silently, workers_for
 
 # ArviZ's own threshold flags weak priors whose doubling moves a result by a quarter of its error.
 # Alone it suffices only where the data matter far less than the prior.

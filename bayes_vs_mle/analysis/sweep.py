@@ -12,17 +12,16 @@ from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from bayes_vs_mle.analysis.curves import many_curves
-from bayes_vs_mle.cores import shared_out, workers_for
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.likeness import with_data_of
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.problem import Problem
+from bayes_vs_mle.estimate import local_peak
+from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.mcmc import Goal
+from bayes_vs_mle.model import Density, with_data_of
 from bayes_vs_mle.results.estimate import METHODS
 from bayes_vs_mle.results.sweep import Step, Sweep
-from bayes_vs_mle.solve.diagnosis import Goal
-from bayes_vs_mle.solve.landscape import Landscape
-from bayes_vs_mle.solve.search import local_peak
-from bayes_vs_mle.solve.solver import Options, Solver, Target, read_target
+from bayes_vs_mle.runtime import shared_out, workers_for
+from bayes_vs_mle.solve import Options, Solver, Target, read_target
 
 _SKETCH = Goal(ess=400, r_hat=1.025, divergent=0.005, draws=300)
 _FOLDS = 10

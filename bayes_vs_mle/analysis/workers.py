@@ -11,8 +11,8 @@ import joblib
 import numpy as np
 
 from bayes_vs_mle.analysis.experiment import Bench, Outcome
-from bayes_vs_mle.cores import WORKERS_DIE, as_finished, can_fork, is_worker, workers_for
 from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.runtime import WORKERS_DIE, as_finished, can_fork, is_worker, workers_for
 
 type Batch = Sequence[Sequence[int]]
 

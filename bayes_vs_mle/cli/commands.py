@@ -133,7 +133,7 @@ def gallery(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to fill.")] = Path("reports"),
 ) -> None:
     """Write every problem's page, and an index."""
-    from bayes_vs_mle.gallery import build_gallery
+    from bayes_vs_mle.catalogue.gallery import build_gallery
 
     build_gallery(out, names or None)
     print(f"Wrote the gallery to {out}")

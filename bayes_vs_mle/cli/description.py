@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli.targets import data_kinds
 from bayes_vs_mle.inputs.kinds import Choice, Input, Numeric
-from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.report.printout import Item, Section
-from bayes_vs_mle.solve.solver import Target
+from bayes_vs_mle.solve import Target
 
 _MOST_SHOWN = 8
 

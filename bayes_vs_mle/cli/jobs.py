@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from bayes_vs_mle import study
 from bayes_vs_mle.analysis.hypothesis import parse_claim
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli import values
 from bayes_vs_mle.cli.description import description
 from bayes_vs_mle.cli.messages import tell
@@ -17,11 +18,10 @@ from bayes_vs_mle.cli.replicates import Plan, resumable
 from bayes_vs_mle.cli.targets import data_kinds, load_target, model_file
 from bayes_vs_mle.comparison import Comparison, compare, load
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.report import study_tables
 from bayes_vs_mle.report.side_by_side import comparison_printout
 from bayes_vs_mle.results.lesson import Exhibit
-from bayes_vs_mle.solve.solver import Target
+from bayes_vs_mle.solve import Target
 
 
 @dataclass(frozen=True)

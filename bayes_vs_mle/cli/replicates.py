@@ -13,12 +13,12 @@ from typer import Exit
 
 from bayes_vs_mle import study
 from bayes_vs_mle.analysis.repeat import StudyInterrupted
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli import values
 from bayes_vs_mle.cli.messages import tell
 from bayes_vs_mle.cli.options import Machines
 from bayes_vs_mle.errors import InputError, check_count
-from bayes_vs_mle.problem import Problem
-from bayes_vs_mle.solve.solver import Target
+from bayes_vs_mle.solve import Target
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import pymc as pm
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli import values
 from bayes_vs_mle.cli.options import Source
 from bayes_vs_mle.cli.user_file import find_in_file
@@ -19,8 +20,7 @@ from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.inputs.columns import read_inputs
 from bayes_vs_mle.inputs.kinds import Array, Column, Columns, Input, align_rows, infer_kind
 from bayes_vs_mle.models import get_problem
-from bayes_vs_mle.problem import Problem
-from bayes_vs_mle.solve.solver import Target
+from bayes_vs_mle.solve import Target
 
 
 @dataclass(frozen=True)

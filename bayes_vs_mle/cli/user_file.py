@@ -9,9 +9,9 @@ from typing import Any
 import cloudpickle
 import pymc as pm
 
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli.messages import USER_MODULE
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.problem import Problem
 
 
 def find_in_file(path: Path, name: str | None) -> tuple[str, Any]:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.models import get_problem, list_problems
-from bayes_vs_mle.problem import Problem
 from bayes_vs_mle.results.origin import Origin
 
 _LIBRARIES = ("bayes-vs-mle", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")

@@ -11,7 +11,6 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
-from bayes_vs_mle.cores import shared_out, workers_for
 from bayes_vs_mle.report import tables, verdict, wording
 from bayes_vs_mle.report.figures import checks, forest, marginals, studies, sweeps
 from bayes_vs_mle.report.figures.chart import Chart, Panel
@@ -24,6 +23,7 @@ from bayes_vs_mle.report.side_by_side import estimate_cells, reasons
 from bayes_vs_mle.results.digits import MISSING, number, resolution
 from bayes_vs_mle.results.record import Record
 from bayes_vs_mle.results.replicates import Replicates
+from bayes_vs_mle.runtime import shared_out, workers_for
 
 _MOST_UNFOLDED = 14  # quantities in a table
 _FEW = 3

@@ -1,77 +1,21 @@
 """The three methods on one density, each solved once and when first needed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pymc as pm
 
-from bayes_vs_mle.density.density import Density
-from bayes_vs_mle.density.failures import quietly
-from bayes_vs_mle.density.verification import (
-    MismatchError,
-    fallback,
-    outermost,
-    verified_density,
-    verify,
-    verify_start,
-)
-from bayes_vs_mle.errors import InputError, check_count, check_level
-from bayes_vs_mle.problem import Problem
-from bayes_vs_mle.results.estimate import METHODS, IntervalKind, Method
+from bayes_vs_mle.errors import InputError
+from bayes_vs_mle.estimate import Mode, Optimum, empty_fit, optimise, unverified
+from bayes_vs_mle.mcmc import Goal, Posterior, sample_posterior
+from bayes_vs_mle.model import Density, MismatchError, fallback, outermost, verify, verify_start
+from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.fit import Fit
-from bayes_vs_mle.solve.diagnosis import Goal
-from bayes_vs_mle.solve.mode import Mode
-from bayes_vs_mle.solve.optimum import Optimum, ProfileChoice, empty_fit, optimise
-from bayes_vs_mle.solve.posterior import Posterior, sample
-from bayes_vs_mle.solve.verdicts import unverified
-
-type Target = pm.Model | Problem
+from bayes_vs_mle.runtime import quietly
+from bayes_vs_mle.solve.options import Options
 
 _CHECKED_REACH = 2.5  # standard errors from the peak
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments that `compare` and its relatives share."""
-
-    level: float = 0.95
-    seed: int = 0
-    start: Mapping[str, Any] | None = None
-    latent: Sequence[str] | None = None
-    potentials: Mapping[str, str] | None = None
-    profile: ProfileChoice = None
-    interval: IntervalKind = "equal-tailed"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "level", check_level(self.level))
-        object.__setattr__(self, "seed", check_count("seed", self.seed))
-        if isinstance(self.profile, str):
-            object.__setattr__(self, "profile", [self.profile])
-        if self.interval not in ("equal-tailed", "hdi"):
-            raise InputError(f"interval must be 'equal-tailed' or 'hdi'; got {self.interval!r}")
-
-
-def read_target(target: Target, options: Options) -> Density:
-    """The density of a model or a problem."""
-    start, latent = options.start, options.latent
-    if isinstance(target, Problem):
-        start = {**(target.start or {}), **(start or {})}
-        latent = target.latent if latent is None else latent
-        target = target.model()
-    if not isinstance(target, pm.Model):
-        raise InputError(f"expected a pm.Model or a Problem; got {type(target).__name__}")
-    with quietly():
-        density = verified_density(
-            target, start=start, latent=latent, potentials=options.potentials
-        )
-    known = {*density.main.labels, *density.main.slices}
-    for name in options.profile if isinstance(options.profile, Sequence) else ():
-        if name not in known:
-            raise InputError(f"profile names {name!r}, which is not a parameter or Deterministic")
-    return density
 
 
 class Solver:
@@ -189,7 +133,7 @@ class Solver:
         return optimum
 
     def _sample(self, density: Density, goal: Goal | None) -> Posterior:
-        posterior = sample(
+        posterior = sample_posterior(
             density,
             self.map.mode,
             self.options.level,

@@ -1,0 +1,1 @@
+"""The machinery of the catalogue: a `Problem`, its lesson, and the gallery of all of them."""

@@ -1,1 +1,0 @@
-"""From a PyMC graph to callable terms: the only place that reads or compiles graphs."""

@@ -1,0 +1,184 @@
+"""Small questions and edits that every reader of a PyTensor graph needs."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.compile.ops import ViewOp
+from pytensor.gradient import grad
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
+from pytensor.scalar import Cast, Identity, ScalarType
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import TensorType
+
+from bayes_vs_mle.graph.rewrites import (
+    choose_before_evaluating,
+    clip_as_switches,
+    has_moving_ceiling,
+    softmax_gradient,
+)
+from bayes_vs_mle.runtime import passed_user_code
+
+# PyTensor builds its variables' operators at run time, so a checker cannot follow them.
+type Var = Any
+
+_INLINE = ("inline_ofg_expansion", "lower_xtensor", "local_useless_unbatched_blockwise")
+
+
+def with_doubles[**P, R](build: Callable[P, R]) -> Callable[P, R]:
+    """`build`, with the constants that it makes in double precision whatever `floatX` is."""
+
+    @wraps(build)
+    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with pytensor.config.change_flags(floatX="float64"):
+            return build(*arguments, **keywords)
+
+    return wrapped
+
+
+def is_dense(variable: Var) -> bool:
+    """Whether NumPy arrays hold `variable`. A sparse matrix's type is a subclass of theirs."""
+    return type(variable.type) is TensorType
+
+
+def is_real(variable: Var) -> bool:
+    """Whether `variable` is a dense array or a scalar, and not complex."""
+    numeric = is_dense(variable) or isinstance(variable.type, ScalarType)
+    return numeric and not variable.type.dtype.startswith("complex")
+
+
+def is_built_in(op: Any) -> bool:
+    """Whether PyTensor or PyMC defines the class of `op`."""
+    return type(op).__module__.startswith(("pytensor.", "pymc."))
+
+
+def scalar_op(variable: Var) -> Any:
+    """The scalar operation that makes `variable` elementwise, or None."""
+    node = variable.owner
+    return node.op.scalar_op if node is not None and isinstance(node.op, Elemwise) else None
+
+
+def core_op(node: Any) -> Any:
+    """A node's operation, without the wrapper that loops it over leading axes."""
+    return getattr(node.op, "core_op", node.op)
+
+
+def unwrapped(variable: Var) -> Var:
+    """`variable` without the broadcasts, widening casts and copies around it."""
+    while variable.owner is not None and (
+        (isinstance(variable.owner.op, DimShuffle) and variable.owner.op.is_left_expand_dims)
+        or isinstance(variable.owner.op, ViewOp)
+        or isinstance(scalar_op(variable), Identity)
+        or (isinstance(scalar_op(variable), Cast) and _keeps_values(variable))
+    ):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def _keeps_values(cast: Var) -> bool:
+    return bool(np.can_cast(cast.owner.inputs[0].type.dtype, cast.type.dtype))
+
+
+def equals_constant(variable: Var, value: float) -> bool:
+    """Whether `variable` is a constant, all of whose entries equal `value`."""
+    variable = unwrapped(variable)
+    return isinstance(variable, Constant) and bool(np.all(variable.data == value))
+
+
+def dependents(outputs: Sequence[Var], sources: Iterable[Var], by_value: bool = False) -> set[Var]:
+    """`sources`, and every variable on the way to `outputs` that is computed from them; with
+    `by_value`, from more than their shapes."""
+    found = set(sources)
+    for node in toposort(outputs):
+        if not (
+            found.isdisjoint(node.inputs) or (by_value and isinstance(node.op, Shape | Shape_i))
+        ):
+            found.update(node.outputs)
+    return found
+
+
+def substitute(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[Var]:
+    """Copies of `outputs` with variables replaced; the originals are untouched."""
+    if not outputs or not replacements:
+        return list(outputs)
+    typed = {old: old.type.filter_variable(new) for old, new in replacements.items()}
+    return list(graph_replace(list(outputs), typed, strict=False))
+
+
+@with_doubles
+def stabilised(outputs: Sequence[Var], plain: bool = False) -> list[Var]:
+    """Rewrite into forms such as softplus, which must happen before differentiating. With `plain`,
+    by PyMC's and PyTensor's rules alone."""
+    checked = rewrite_graph(
+        list(outputs),
+        include=_INLINE,
+        custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
+        clone=True,
+    )
+    ours = None if plain else in2out(choose_before_evaluating)
+    return _rewritten(checked, ("canonicalize", "stabilize"), ours)
+
+
+@with_doubles
+def simplified(outputs: Sequence[Var]) -> list[Var]:
+    """Rewrite for evaluation."""
+    return _rewritten(
+        outputs, ("ShapeOpt", "UnShapeOpt", "canonicalize", "stabilize", "specialize", "merge2")
+    )
+
+
+def _rewritten(outputs: Sequence[Var], stages: tuple[str, ...], last: Any = None) -> list[Var]:
+    # A rewrite that fails is skipped, and its traceback would tell the user nothing.
+    with pytensor.config.change_flags(on_opt_error="ignore"):
+        result: Any = rewrite_graph(
+            list(outputs),
+            include=(*_INLINE, "merge1", *stages),
+            exclude=("cxx_only",),  # Some of these run a C compiler to look for BLAS.
+            custom_rewrite=last,
+            clone=True,
+        )
+    return list(result)
+
+
+@with_doubles
+def gradients(cost: Var, variables: Sequence[Var]) -> list[Var] | None:
+    """The gradient of `cost` in each variable, or None where PyTensor has none."""
+    moved = dependents([cost], variables)
+    if any(getattr(variable.type, "dtype", "").startswith("complex") for variable in moved):
+        return None  # PyTensor's rules are for real numbers.
+    if any(map(has_moving_ceiling, toposort([cost]))):
+        cost = rewrite_graph(cost, include=(), custom_rewrite=in2out(clip_as_switches), clone=True)
+    try:
+        result: Any = grad(cost, list(variables), disconnected_inputs="ignore")
+    except Exception as error:  # Operations decline under many types.
+        if passed_user_code(error) and not isinstance(error, NotImplementedError):
+            raise
+        return None
+    return list(result)
+
+
+def with_short_softmax(gradient: Sequence[Var]) -> list[Var]:
+    """`gradient` with a short form for each log-sum-exp's."""
+    shorter = {node.outputs[0]: softmax_gradient(node) for node in toposort(gradient)}
+    return substitute(gradient, {old: new for old, new in shorter.items() if new is not None})
+
+
+def flattened(variables: Iterable[Var]) -> Var:
+    """All entries of `variables` as one float vector."""
+    parts = [pt.as_tensor(variable).astype("float64").ravel() for variable in variables]
+    return pt.concatenate(parts) if parts else pt.zeros(0, dtype="float64")
+
+
+def total(variables: Iterable[Var]) -> Var:
+    """The sum of all entries of `variables`."""
+    sums = [variable.sum() for variable in variables]
+    return pt.add(pt.constant(0.0, dtype="float64"), *sums) if sums else pt.zeros((), "float64")

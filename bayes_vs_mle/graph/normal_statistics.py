@@ -1,0 +1,147 @@
+"""Replace a long Gaussian likelihood by its sufficient statistics, where that is exact.
+
+If the mean is linear in a few numbers b and the noise is one parameter times known factors, the
+sum of squares is |R (b, -1)|^2, with R from the QR factorisation of the design beside the data.
+Unlike the normal equations, QR does not square the condition number.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+import scipy.linalg
+from pytensor.compile.ops import ViewOp
+from pytensor.tensor import basic, subtensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Reshape, SpecifyShape
+
+from bayes_vs_mle.graph.graphs import Var, core_op, dependents, is_real, scalar_op, unwrapped
+from bayes_vs_mle.graph.interpreter import Data, Interpreter, evaluate
+from bayes_vs_mle.graph.summaries import Shortened
+
+FEWEST_ROWS = 300
+_MOST_CELLS = 5e7
+_SELECTS = (
+    DimShuffle | subtensor.Subtensor | subtensor.AdvancedSubtensor | Reshape
+    | SpecifyShape | ViewOp
+)  # fmt: skip
+
+
+def _triangle(
+    linear_part: Interpreter, shapes: list[tuple[int, ...]], target: Var, factor: Var, data: Data
+) -> list[np.ndarray]:
+    """R of [design, data], each row divided by its known noise factor."""
+    column, (target, factor) = linear_part.bind(data), evaluate([target, factor], data)
+    ends = np.cumsum([int(np.prod(dimensions)) for dimensions in shapes])
+    design = np.empty((target.size, ends[-1] + 1), order="F")
+    with np.errstate(all="ignore"):
+        for position, unit in enumerate(np.eye(ends[-1])):
+            parts = zip(np.split(unit, ends[:-1]), shapes, strict=True)
+            (values,) = column(*(part.reshape(dimensions) for part, dimensions in parts))
+            design[:, position] = np.broadcast_to(values / factor, target.shape).ravel()
+        design[:, -1] = (target / factor).ravel()
+    return [scipy.linalg.qr(design, mode="raw", overwrite_a=True, check_finite=False)[1]]
+
+
+def compressed_normal(
+    observed: Var, mean: Var, sigma: Var, parameters: list[Var], value_of: Callable[[Var], Any]
+) -> Shortened | None:
+    """The summed normal log density at a cost free of the rows, or None if none exists."""
+    rows = np.size(value_of(observed))
+    if rows < FEWEST_ROWS:
+        return None
+    varying = dependents([mean, sigma], parameters)
+    noise = _noise(sigma, varying)
+    if noise is None:
+        return None
+    coefficients: dict[Var, Var] = {}
+    linear, offset = _affine(mean, varying, coefficients)
+    shapes = [np.shape(value_of(coefficient)) for coefficient in coefficients]
+    width = sum(int(np.prod(dimensions)) for dimensions in shapes)
+    if linear is None or width > rows / 2 or width * rows > _MOST_CELLS:
+        return None
+    if width**2 > 30 * rows and not any(map(_is_product, varying)):
+        return None  # Indexing by group is then cheaper than R.
+    scale, factor = noise
+    linear_part = Interpreter(list(coefficients.values()), [linear])
+    target = observed.astype("float64") if offset is None else observed - offset
+    triangle = pt.matrix(dtype="float64")
+    residual, first = -triangle[:, -1], 0
+    for coefficient, dimensions in zip(coefficients, shapes, strict=True):
+        count = int(np.prod(dimensions))
+        if all(coefficient.type.broadcastable):
+            residual += triangle[:, first] * coefficient.sum()
+        else:
+            residual += triangle[:, first : first + count] @ coefficient.ravel()
+        first += count
+    constant = pt.second(observed, pt.log(factor) + 0.5 * np.log(2 * np.pi)).sum()
+    logp = -0.5 * pt.sqr(residual / scale).sum() - observed.size * pt.log(scale) - constant
+    return Shortened(logp, [triangle], partial(_triangle, linear_part, shapes, target, factor))
+
+
+def _noise(sigma: Var, varying: set[Var]) -> tuple[Var, Var] | None:
+    """`sigma` as a scalar that depends on parameters times a factor that does not."""
+    sigma, one = unwrapped(sigma), pt.ones((), "float64")
+    if sigma not in varying:
+        return one, sigma
+    if all(sigma.type.broadcastable):
+        return sigma.sum(), one
+    kind = scalar_op(sigma)
+    if isinstance(kind, ps.Mul | ps.TrueDiv):
+        parts = [_noise(part, varying) for part in sigma.owner.inputs]
+        if None not in parts:
+            scales, factors = zip(*filter(None, parts), strict=True)
+            return sigma.owner.op(*scales), sigma.owner.op(*factors)
+    return None
+
+
+def _is_product(variable: Var) -> bool:
+    return variable.owner is not None and isinstance(core_op(variable.owner), Dot)
+
+
+def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> tuple[Var, Var]:
+    """Split into a part linear in `coefficients`, which this fills, and a constant part."""
+    if variable not in varying:
+        return None, variable
+    node, kind = variable.owner, scalar_op(variable)
+    moving = [i for i, part in enumerate(node.inputs) if part in varying] if node else []
+    if node and not all(map(is_real, node.inputs)):
+        return _coefficient(variable, coefficients), None
+    if isinstance(kind, ps.Add | ps.Sub) and not all(variable.type.broadcastable):
+        halves = zip(*(_affine(part, varying, coefficients) for part in node.inputs), strict=True)
+        linear, offset = (_combined(node.op, half) for half in halves)
+        return linear, offset
+    scales = isinstance(kind, ps.Mul) or _is_product(variable)
+    first_only = isinstance(kind, ps.TrueDiv | ps.Neg | ps.Identity) or isinstance(
+        getattr(node, "op", None), _SELECTS | basic.Alloc
+    )
+    if not (variable.type.ndim and len(moving) == 1 and (scales or (first_only and moving == [0]))):
+        return _coefficient(variable, coefficients), None
+    (position,) = moving
+    before, inner, after = (
+        node.inputs[:position],
+        node.inputs[position],
+        node.inputs[position + 1 :],
+    )
+    # An index or a matrix product needs its operand whole, and here the operand is the short one.
+    if kind is None and not isinstance(node.op, DimShuffle | SpecifyShape | ViewOp):
+        return node.op(*before, _coefficient(inner, coefficients), *after), None
+    linear, offset = (
+        None if half is None else node.op(*before, half, *after)
+        for half in _affine(inner, varying, coefficients)
+    )
+    return linear, offset
+
+
+def _coefficient(variable: Var, coefficients: dict[Var, Var]) -> Var:
+    return coefficients.setdefault(variable, pt.tensor(dtype="float64", shape=variable.type.shape))
+
+
+def _combined(op: Any, parts: tuple[Var, ...]) -> Var:
+    if all(part is None for part in parts):
+        return None
+    return op(*(pt.zeros((), "float64") if part is None else part for part in parts))

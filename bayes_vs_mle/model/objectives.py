@@ -1,0 +1,336 @@
+"""The terms of the log density, built once, and the objectives that are sums of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor.random.basic import NormalRV
+
+from bayes_vs_mle.backend import Program
+from bayes_vs_mle.graph import (
+    Data,
+    Requirement,
+    Shortened,
+    Var,
+    compressed_normal,
+    counted_rows,
+    dependents,
+    flattened,
+    has_jumps,
+    simplified,
+    split_kinks,
+    split_support,
+    substitute,
+    total,
+    without_settled_checks,
+)
+from bayes_vs_mle.model.reachability import Reach
+from bayes_vs_mle.model.symbolic import Symbolic
+
+Objective = Literal["mle", "map", "informed", "posterior"]
+Term = Literal["likelihood", "latent", "prior", "jacobian", "barren"]
+
+TERMS: dict[Objective, tuple[Term, ...]] = {
+    "mle": ("likelihood", "latent"),
+    "map": ("likelihood", "latent", "prior"),
+    "informed": ("likelihood", "latent", "prior", "jacobian"),
+    "posterior": ("likelihood", "latent", "prior", "jacobian", "barren"),
+}
+
+
+@dataclass(frozen=True)
+class EdgePrograms:
+    """`sides` gives (kinks, walls) at a point. `lagrangian` also takes a sign for each kink and a
+    multiplier for each wall, and gives (gradient, kinks, walls, the kinks' weights)."""
+
+    sides: Program
+    lagrangian: Program
+    data_walls: Program  # flags the walls that the likelihood sets
+
+
+@dataclass(frozen=True)
+class _Built:
+    value: Var
+    holds: Var
+    slope: list[Var] | None
+
+
+class Objectives:
+    """Programs for the three objectives. `blueprint.Form` describes the options."""
+
+    def __init__(
+        self, symbolic: Symbolic, weighted: bool, any_data: bool, differences: bool
+    ) -> None:
+        self.symbolic, self._differences = symbolic, differences
+        self.data_checks: dict[str, Var] = {}
+        self._weights: dict[str, Var] = {}
+        self._shortened: list[Shortened] = []
+        self._pieces = list(symbolic.pieces.values())
+        self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.roles.latent]
+        self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._walls: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._reach = Reach(symbolic, any_data or symbolic.plain)
+        for variable, logp in symbolic.logps.items():
+            self._add(variable, logp, weighted)
+        for rv in symbolic.pieces:
+            if rv not in symbolic.standardised:
+                self._parts[self.term_of_jacobian(rv)].append(symbolic.log_jacobian(rv))
+        # Cached for each instance, so that a model's programs are freed with it.
+        self.smooth = cache(self._smooth)
+        self.value = cache(self._value)
+        self.edges = cache(self._edges)
+        self._edges_of = cache(self._edge_programs)
+        self.curvature = cache(self._curvature)
+        self._curvature_of = cache(self._curvature_program)
+        self.term_value = cache(self._term_value)
+        self.pointwise = cache(self._pointwise)
+        self.jumps = cache(self._jumps)
+
+    def term_of(self, variable: Var) -> Term:
+        roles = self.symbolic.roles
+        if variable in roles.barren:
+            return "barren"
+        side = roles.sides.get(variable) or roles.constants.get(variable)
+        if variable.name in self.symbolic.observed or side == "likelihood":
+            return "likelihood"
+        return "latent" if variable in roles.latent else "prior"
+
+    def term_of_jacobian(self, rv: Var) -> Term:
+        integrated = rv in self.symbolic.standardised or rv in self.symbolic.roles.latent
+        return self.term_of(rv) if integrated else "jacobian"
+
+    def suits(self, data: Data) -> bool:
+        """Whether the walls and kinks that were discarded are out of reach with these data too."""
+        if data is self.symbolic.data:
+            return True
+        for objective in TERMS:  # This settles every kink that will ever be asked about.
+            self.jumps(objective)
+        return self._reach.is_unchanged_by(data)
+
+    def further_data(self, data: Data, weights: Mapping[str, Any]) -> dict[Var, Any]:
+        """The values of the placeholders that the objectives add to the model's."""
+        further = {slot: weights[name] for name, slot in self._weights.items()}
+        for short in self._shortened:
+            further |= short.values(data)
+        return further
+
+    def _add(self, variable: Var, logp: Var, weighted: bool) -> None:
+        symbolic, term, reach = self.symbolic, self.term_of(variable), self._reach
+        if symbolic.plain:
+            smooth, requirements = logp, list[Requirement]()
+        else:
+            smooth, requirements = split_support(logp)
+            smooth = without_settled_checks(smooth, reach.always_holds)
+        if term == "prior" and (symbolic.plain or variable in symbolic.roles.sides):
+            # The MLE keeps to the prior's support, which need not be written as a switch.
+            self._holds[term].append(~pt.isneginf(smooth))
+        if weighted and term == "likelihood":
+            weight = pt.tensor(dtype="float64", shape=smooth.type.shape)
+            self._weights[variable.name] = weight
+            smooth = pt.switch(weight > 0, weight * smooth, 0.0)
+            requirements = [self._only_where(weight > 0, logp, needed) for needed in requirements]
+        elif variable.name in symbolic.observed and not symbolic.plain:
+            smooth = self._shorter(variable, smooth)
+        self._parts[term].append(smooth)
+        chart = symbolic.charts.get(variable)
+        boxed = chart is not None and (chart.implies_support or term == "latent")
+        fixed = []
+        for needed in requirements:
+            if not symbolic.depends_on_parameters(needed.holds):
+                fixed.append(needed.holds)
+            elif reach.always_holds(needed):
+                continue
+            elif not boxed and reach.can_rest_on(needed):
+                self._walls[term].append(needed.wall)
+            else:
+                self._holds[term].append(needed.holds)
+        if fixed:
+            self.data_checks[variable.name] = _all(fixed)
+
+    def _only_where(self, counted: Var, logp: Var, needed: Requirement) -> Requirement:
+        """An observation that is left out sets no condition."""
+        value_of = self.symbolic.value_of
+        if not needed.by_entry or value_of(needed.holds).shape != value_of(logp).shape:
+            return needed
+        wall = None if needed.wall is None else pt.switch(counted, needed.wall, np.inf)
+        return replace(needed, holds=needed.holds | ~counted, wall=wall)
+
+    def _shorter(self, rv: Var, logp: Var) -> Var:
+        """A cheaper expression with the same sum, where there is one."""
+        symbolic = self.symbolic
+        observed, short = symbolic.observed[rv.name], None
+        if type(rv.owner.op) is NormalRV:
+            mean, sigma = symbolic.parameters_of(rv)
+            short = compressed_normal(observed, mean, sigma, self._pieces, symbolic.value_of)
+        if short is None and observed.ndim:
+            rows = len(symbolic.data[observed])
+            short = counted_rows(logp, rows, self._pieces, symbolic.value_of)
+        if short is None:
+            return logp
+        self._shortened.append(short)
+        return short.logp
+
+    def _gradients(self, cost: Var, variables: list[Var]) -> list[Var] | None:
+        return None if self._differences else self.symbolic.gradients(cost, variables)
+
+    @cached_property
+    def _built(self) -> dict[Term, _Built]:
+        """All terms are rewritten together, so that they share their work."""
+        terms = [term for term, parts in self._parts.items() if parts]
+        conditions = [
+            _all([*self._holds[term], *(wall >= 0 for wall in self._walls[term])]) for term in terms
+        ]
+        graphs = self.symbolic.stabilised(
+            [*(total(self._parts[term]) for term in terms), *conditions]
+        )
+        slopes = [self._gradients(value, self._pieces) for value in graphs[: len(terms)]]
+        flat = iter(simplified([*graphs, *(part for slope in slopes for part in slope or ())]))
+        values, conditions = ([next(flat) for _ in terms] for _ in range(2))
+        slopes = [slope and [next(flat) for _ in slope] for slope in slopes]
+        return dict(zip(terms, map(_Built, values, conditions, slopes), strict=True))
+
+    def _support_terms(self, objective: Objective) -> tuple[Term, ...]:
+        # The MLE ignores the prior's weight but keeps to its support.
+        return TERMS["map" if objective == "mle" else objective]
+
+    def _sum(self, objective: Objective) -> tuple[Var, list[Var] | None]:
+        built = [self._built[term] for term in TERMS[objective] if term in self._built]
+        value = _added(term.value for term in built)
+        for term in self._support_terms(objective):
+            if self._holds[term] or self._walls[term]:
+                value = pt.switch(self._built[term].holds, value, -np.inf)
+        slopes = [term.slope for term in built if term.slope is not None]
+        if len(slopes) < len(built):
+            return value, None
+        return value, [_added(parts) for parts in zip(*slopes, strict=True)]
+
+    def _smooth(self, objective: Objective) -> Program:
+        """Gives (value, gradient), or (value,) where PyTensor knows no gradient."""
+        value, slope = self._sum(objective)
+        outputs = [value] if slope is None else [value, _vector(slope)]
+        return self.symbolic.program(outputs, rewrite=False)
+
+    def with_gradient(self, objective: Objective) -> Program | None:
+        """As `smooth`; None where there is no gradient."""
+        program = self.smooth(objective)
+        return program if len(program.outputs) > 1 else None
+
+    def _value(self, objective: Objective) -> Program:
+        return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
+
+    def _raw(self, objective: Objective) -> Var:
+        return total(part for term in TERMS[objective] for part in self._parts[term])
+
+    def has_latent_kinks(self, objective: Objective) -> bool:
+        """Whether a kink moves with a latent variable."""
+        arguments = [
+            k.argument for k in split_kinks(self._raw(objective), self._reach.can_cross)[1]
+        ]
+        return not dependents(arguments, self._latent).isdisjoint(arguments)
+
+    def _jumps(self, objective: Objective) -> bool:
+        if self.symbolic.plain:  # Its walls and kinks are not read.
+            return True
+        return has_jumps(
+            split_kinks(self._raw(objective), self._reach.can_cross)[0], self._reach.can_cross
+        )
+
+    def _parts_moved(self, objective: Objective, pieces: list[Var]) -> tuple[Var, ...]:
+        """Objectives that differ only in other parts share their derivatives in these pieces."""
+        parts = [part for term in TERMS[objective] for part in self._parts[term]]
+        moved = dependents(parts, pieces)
+        return tuple(part for part in parts if part in moved)
+
+    def _edges(self, objective: Objective) -> EdgePrograms | None:
+        if self.symbolic.plain:
+            return None
+        tagged = [(t, wall) for t in self._support_terms(objective) for wall in self._walls[t]]
+        return self._edges_of(self._parts_moved(objective, self._pieces), tuple(tagged))
+
+    def _edge_programs(
+        self, parts: tuple[Var, ...], tagged: tuple[tuple[Term, Var], ...]
+    ) -> EdgePrograms | None:
+        logp, kinks = split_kinks(total(parts), self._reach.can_cross)
+        if not kinks and not tagged:
+            return None
+        walls = flattened(pt.minimum(wall, np.float64(1e300)) for _, wall in tagged)
+        natural: dict[Var, Var] = {}
+        frozen: dict[Var, Var] = {}
+        signs, multipliers = pt.dvector("signs"), pt.dvector("multipliers")
+        offset = pt.zeros((), "int64")
+        for kink in kinks:  # An inner kink comes before the one that contains it.
+            (plain,) = substitute([kink.argument], natural)
+            natural |= {kink.sign: pt.sign(plain), kink.offset: pt.zeros_like(plain)}
+            block = signs[offset : offset + plain.size].reshape(plain.shape, ndim=plain.ndim)
+            block = pt.specify_shape(block, kink.sign.type.shape) if plain.ndim else block
+            frozen |= {kink.sign: block, kink.offset: pt.zeros_like(plain)}
+            offset = offset + plain.size
+        unbounded = flattened(pt.switch(pt.isinf(wall), 0.0, wall) for _, wall in tagged)
+        (cost,) = self.symbolic.stabilised(
+            [logp + (multipliers * unbounded).sum() if tagged else logp]
+        )
+        slopes = self._gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
+        if slopes is None:
+            return None
+        arguments = flattened(kink.argument for kink in kinks)
+        count = len(self._pieces)
+        outputs = [flattened(slopes[:count]), arguments, walls, flattened(slopes[count:])]
+        flags = flattened(pt.full_like(wall, float(term == "likelihood")) for term, wall in tagged)
+        program = self.symbolic.program
+        return EdgePrograms(
+            program(substitute([arguments, walls], natural), rewrite=False),
+            program(substitute(outputs, frozen), signs, multipliers),
+            program([flags], rewrite=False),
+        )
+
+    def _curvature(self, objective: Objective) -> Program | None:
+        """Gives the Hessian times the second argument, a direction among the latent variables."""
+        return self._curvature_of(self._parts_moved(objective, self._latent))
+
+    def _curvature_program(self, parts: tuple[Var, ...]) -> Program | None:
+        symbolic, latent, direction = self.symbolic, self._latent, pt.dvector("direction")
+        slope = self._gradients(self.symbolic.stabilised([total(parts)])[0], latent)
+        if slope is None:
+            return None
+        views = symbolic.views(direction)
+        along = total(part * views[piece] for part, piece in zip(slope, latent, strict=True))
+        product = self._gradients(along, self._pieces)
+        return symbolic.program([flattened(product)], direction) if product else None
+
+    def _term_value(self, term: Term) -> Program:
+        value = self._built[term].value if term in self._built else pt.zeros((), "float64")
+        return self.symbolic.program([value], rewrite=False)
+
+    @cached_property
+    def priors(self) -> Program:
+        """Gives the log densities, entry by entry, of all that is not likelihood."""
+        logps = [p for v, p in self.symbolic.logps.items() if self.term_of(v) != "likelihood"]
+        return self.symbolic.program(self.symbolic.stabilised(logps))
+
+    def _pointwise(self, term: Term) -> tuple[list[str], Program]:
+        """The names in a term, and a program for their log densities entry by entry."""
+        logps = {v.name: p for v, p in self.symbolic.logps.items() if self.term_of(v) == term}
+        return list(logps), self.symbolic.program(self.symbolic.stabilised(list(logps.values())))
+
+
+def _all(conditions: list[Var]) -> Var:
+    result = pt.constant(np.array(True))
+    for condition in conditions:
+        result = result & condition.all()
+    return result
+
+
+def _added(parts: Iterable[Var]) -> Var:
+    parts = list(parts)
+    needed = [part for part in parts if np.any(getattr(part, "data", True))] or parts[:1]
+    return needed[0] if len(needed) == 1 else pt.add(*needed)
+
+
+def _vector(parts: list[Var]) -> Var:
+    if all(part.ndim == 0 for part in parts):
+        return pt.stack([part.astype("float64") for part in parts])
+    return flattened(parts)

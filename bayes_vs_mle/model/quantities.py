@@ -1,0 +1,133 @@
+"""The numbers that are reported: parameters and Deterministics, on the user's scale."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayes_vs_mle.backend import Program
+from bayes_vs_mle.graph import Var, dependents, flattened, is_real, simplified
+from bayes_vs_mle.model.symbolic import Symbolic
+from bayes_vs_mle.results.variable import Role, Variable
+
+MOST_LONG_ENTRIES = 50_000
+_LONG_WITHOUT_DATA = 100
+
+
+class Quantities:
+    """A group of variables, laid end to end in one vector."""
+
+    def __init__(
+        self, symbolic: Symbolic, members: Sequence[tuple[Variable, Var]], differences: bool
+    ) -> None:
+        self._symbolic, self._differences = symbolic, differences
+        self.variables = [variable for variable, _ in members]
+        self._graphs = [graph for _, graph in members]
+        ends = np.cumsum([0, *(variable.size for variable in self.variables)])
+        self.slices = {
+            v.name: slice(int(ends[i]), int(ends[i + 1])) for i, v in enumerate(self.variables)
+        }
+        self.size = int(ends[-1])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [label for variable in self.variables for label in variable.labels]
+
+    @cached_property
+    def coordinate(self) -> np.ndarray:
+        """For each quantity, the coordinate that it equals, or -1."""
+        index = np.full(self.size, -1)
+        for rv, part in self._symbolic.slices.items():
+            if rv.name in self.slices and self._symbolic.charts[rv].is_identity:
+                index[self.slices[rv.name]] = np.arange(part.start, part.stop)
+        return index
+
+    @cached_property
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds on the quantities that hold for any data."""
+        lows, highs = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        if self._symbolic.plain:
+            return lows, highs
+        for variable, graph in zip(self.variables, self._graphs, strict=True):
+            low, high = self._symbolic.lasting_ranges.of(graph)
+            lows[self.slices[variable.name]] = np.broadcast_to(low, variable.shape).ravel()
+            highs[self.slices[variable.name]] = np.broadcast_to(high, variable.shape).ravel()
+        return lows, highs
+
+    @cached_property
+    def is_parameter(self) -> np.ndarray:
+        return self.flags([variable.role == "parameter" for variable in self.variables])
+
+    def uses(self, variables: set[Var]) -> np.ndarray:
+        """Flags the quantities that are computed from any of these random variables."""
+        sources = [self._symbolic.pieces[rv] for rv in variables]
+        moved = dependents(self._graphs, sources) if sources else set()
+        return self.flags([graph in moved for graph in self._graphs])
+
+    def flags(self, by_variable: Sequence[bool]) -> np.ndarray:
+        return np.repeat(by_variable, [v.size for v in self.variables]).astype(bool)
+
+    @cached_property
+    def values(self) -> Program:
+        return self._symbolic.program([flattened(self._graphs)], rewrite=False)
+
+    @cached_property
+    def weighted_sum(self) -> Program | None:
+        """Gives the sum of the quantities under the weights passed in, and its gradient."""
+        if self._differences:
+            return None
+        weights = pt.vector("weights", dtype="float64")
+        flat = flattened(self._graphs)
+        cost = pt.switch(pt.eq(weights, 0), 0.0, weights * flat).sum()
+        slope = self._symbolic.gradients(cost, list(self._symbolic.pieces.values()))
+        return self._symbolic.program([cost, flattened(slope)], weights) if slope else None
+
+
+def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, Quantities]:
+    """The quantities of the default table, and those as long as the data."""
+    model, roles = symbolic.model, symbolic.roles
+    named = [*model.free_RVs, *filter(is_real, model.deterministics)]
+    graphs = symbolic.seeded(simplified(symbolic.in_coordinates(named)))
+    point = symbolic.coordinates(symbolic.initial, symbolic.data)
+    data = {**symbolic.data, symbolic.rng: np.random.default_rng(0)}
+    with np.errstate(all="ignore"):
+        values = symbolic.program(graphs, rewrite=False).bind(data)(point)
+    shapes = [np.shape(symbolic.data[stand_in]) for stand_in in symbolic.observed.values()]
+    lengths = {max(shape) for shape in shapes if shape} - {1, 2, 3}
+    random = dependents(graphs, [symbolic.rng])
+    main: list[tuple[Variable, Var]] = []
+    long: list[tuple[Variable, Var]] = []
+    for source, graph, value in zip(named, graphs, values, strict=True):
+        shape, size = np.shape(value), np.size(value)
+        role: Role = "derived"
+        if source in symbolic.pieces:
+            role = "latent" if source in roles.latent | roles.barren else "parameter"
+        is_long = role == "derived" and (
+            not lengths.isdisjoint(shape)
+            or size > _LONG_WITHOUT_DATA
+            or source in roles.imputed.values()
+        )
+        if graph in random or not size or (is_long and size > MOST_LONG_ENTRIES):
+            continue
+        variable = describe(symbolic, source.name, shape, role, is_long)
+        (long if is_long else main).append((variable, graph))
+    return Quantities(symbolic, main, differences), Quantities(symbolic, long, differences)
+
+
+def describe(
+    symbolic: Symbolic, name: str, shape: tuple[int, ...], role: Role, long: bool = False
+) -> Variable:
+    """An array of the model with its dimensions' names and coordinates."""
+    model = symbolic.model
+    declared = tuple(model.named_vars_to_dims.get(name, ()))
+    dims, coords = [], []
+    for axis, length in enumerate(shape):
+        dim = declared[axis] if axis < len(declared) else None
+        labels = model.coords.get(dim)
+        # Repeated coordinates would give two estimates one label.
+        usable = labels is not None and len(set(map(str, labels))) == length == len(labels)
+        dims.append(dim.replace("/", "_") if dim and dim not in dims else f"{name}_dim_{axis}")
+        coords.append(tuple(labels) if usable else tuple(range(length)))
+    integer = np.dtype(model[name].type.dtype).kind in "iub"
+    return Variable(name, role, tuple(dims), tuple(coords), integer, long)

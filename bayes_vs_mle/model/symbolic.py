@@ -1,0 +1,213 @@
+"""A PyMC model restated as graphs of one coordinate vector and of replaceable data."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
+
+from bayes_vs_mle.backend import Program
+from bayes_vs_mle.graph import (
+    Data,
+    Ranges,
+    Var,
+    dependents,
+    evaluate,
+    gradients,
+    in_double_precision,
+    simplified,
+    stabilised,
+    substitute,
+    unwrapped,
+    widened_type,
+    with_short_softmax,
+)
+from bayes_vs_mle.model import parametrisations
+from bayes_vs_mle.model.logps import Logps
+from bayes_vs_mle.model.roles import Roles
+
+
+class Symbolic:
+    """Holds a placeholder for each variable's coordinates and for each observed array.
+
+    Latent variables get unconstrained coordinates, so that they can be integrated over. Unless
+    `centred`, normal ones are standardised as well. A `plain` one uses no step of ours.
+    """
+
+    def __init__(
+        self,
+        source: Logps,
+        roles: Roles,
+        data: Data,
+        initial: Mapping[Var, Any],
+        centred: bool,
+        plain: bool,
+    ) -> None:
+        self.source, self.roles, self.data, self.initial = source, roles, data, initial
+        self.model, self.stand_ins, self.observed = source.model, source.stand_ins, source.observed
+        self.plain, model = plain, source.model
+        self.vector = pt.vector("coordinates", dtype="float64")
+        self.rng = random_generator_type("rng")
+        self.standardised = {
+            rv
+            for rv in (() if plain else roles.barren if centred else roles.latent | roles.barren)
+            if type(rv.owner.op) in (NormalRV, MvNormalRV) and not model.rvs_to_transforms[rv]
+        }
+        self._at_start = {self.stand_ins[rv]: pt.constant(value) for rv, value in initial.items()}
+        self.charts = {rv: self._chart(rv) for rv in model.free_RVs}
+        wide = {self.stand_ins[rv]: widened_type(rv)() for rv in model.free_RVs}
+        forward = [chart.coordinate(self.stand_ins[rv]) for rv, chart in self.charts.items()]
+        self._forward = self.compile(list(wide.values()), in_double_precision(forward, wide))
+        self.pieces = {
+            rv: pt.tensor(dtype="float64", shape=np.shape(part))
+            for rv, part in zip(model.free_RVs, self._parts(initial, data), strict=True)
+        }
+        ends = np.cumsum([0, *(np.prod(p.type.shape, dtype=int) for p in self.pieces.values())])
+        self.slices = {
+            rv: slice(int(ends[i]), int(ends[i + 1])) for i, rv in enumerate(self.pieces)
+        }
+        self.values: dict[Var, Var] = {}
+        for rv, piece in self.pieces.items():
+            value = self.charts[rv].value(piece)
+            if rv.type.dtype != "float64":
+                value = value.astype(rv.type.dtype)
+            (self.values[self.stand_ins[rv]],) = substitute([value], self.values)
+
+    def in_coordinates(self, graphs: Sequence[Var], widen: bool = True) -> list[Var]:
+        """`graphs` with each random variable replaced by its coordinates' value, or its data."""
+        placed = substitute(self.source.of_values(graphs), self.values)
+        return in_double_precision(placed, {}) if widen else placed
+
+    def stabilised(self, graphs: Sequence[Var]) -> list[Var]:
+        return stabilised(graphs, self.plain)
+
+    def gradients(self, cost: Var, variables: Sequence[Var]) -> list[Var] | None:
+        found = gradients(cost, variables)
+        return found if found is None or self.plain else with_short_softmax(found)
+
+    def compile(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> Program:
+        return Program(inputs, outputs, self.plain)
+
+    def program(self, outputs: Sequence[Var], *extra: Var, rewrite: bool = True) -> Program:
+        """`outputs`, written in the pieces, as a function of the vector and of `extra`."""
+        outputs = simplified(outputs) if rewrite else outputs
+        return self.compile([self.vector, *extra], substitute(outputs, self.views(self.vector)))
+
+    def split(self, point: np.ndarray) -> dict[Var, np.ndarray]:
+        """The value of each piece at `point`."""
+        return {p: point[self.slices[rv]].reshape(p.type.shape) for rv, p in self.pieces.items()}
+
+    def views(self, vector: Var) -> dict[Var, Var]:
+        """Each piece as a part of `vector`."""
+        views = {}
+        for rv, piece in self.pieces.items():
+            part, shape = self.slices[rv], piece.type.shape
+            view = vector[part] if shape else vector[part.start]
+            views[piece] = view.reshape(shape) if len(shape) > 1 else view
+        return views
+
+    @cached_property
+    def logps(self) -> dict[Var, Var]:
+        """Each random variable's and Potential's log density, entry by entry."""
+        written = self.source.graphs
+        logps = dict(zip(written, self.in_coordinates(list(written.values())), strict=True))
+        for rv in self.standardised:
+            logps[rv] = self._standard_normal(rv)
+        return logps
+
+    def _standard_normal(self, rv: Var) -> Var:
+        """It includes the Jacobian, and keeps the condition that the scale was under."""
+        logp = -0.5 * (pt.sqr(self.pieces[rv]) + np.log(2 * np.pi))
+        if rv.owner.op.ndim_supp:  # The factorisation itself fails for a bad covariance.
+            return logp
+        return check_parameters(logp, self.parameters_of(rv)[1] > 0, msg="sigma > 0")
+
+    def log_jacobian(self, rv: Var) -> Var:
+        return self.in_coordinates([self.charts[rv].log_jacobian(self.pieces[rv])])[0]
+
+    @cached_property
+    def box(self) -> Program:
+        """The lower and the upper side of each piece, in turn."""
+        sides = []
+        for rv, piece in self.pieces.items():
+            blank = pt.zeros(piece.type.shape, "float64")
+            sides += [blank + side for side in self.charts[rv].box(blank)]
+        return self.compile([], sides)
+
+    def ranges_given(self, data: Data) -> Ranges:
+        """Bounds that follow from the box and these data."""
+        return Ranges(self._sides(data), data)
+
+    @cached_property
+    def lasting_ranges(self) -> Ranges:
+        """Bounds that no change of data can break."""
+        movable = dependents(self.box.outputs, self.box.roots)
+        pairs = zip(
+            self.pieces.values(), self.box.outputs[::2], self.box.outputs[1::2], strict=True
+        )
+        fixed = {piece for piece, *sides in pairs if movable.isdisjoint(sides)}
+        return Ranges({p: sides for p, sides in self._sides(self.data).items() if p in fixed}, {})
+
+    def _sides(self, data: Data) -> dict[Var, tuple[Any, Any]]:
+        box = self.box.bind(data)()
+        return dict(zip(self.pieces.values(), zip(box[::2], box[1::2], strict=True), strict=True))
+
+    def _parts(self, values: Mapping[Var, Any], data: Data) -> Sequence[Any]:
+        pairs = zip(self.model.free_RVs, self._forward.inputs, strict=True)
+        with np.errstate(all="ignore"):
+            return self._forward.bind(data)(*(np.asarray(values[v], x.dtype) for v, x in pairs))
+
+    def coordinates(self, values: Mapping[Var, Any], data: Data) -> np.ndarray:
+        """The vector at which the variables take these values."""
+        parts = [
+            # An effect whose scale is zero stands for any standardised value.
+            np.nan_to_num(part, posinf=0, neginf=0) if rv in self.standardised else part
+            for rv, part in zip(self.pieces, self._parts(values, data), strict=True)
+        ]
+        return np.concatenate([np.ravel(part) for part in parts]).astype(float)
+
+    def seeded(self, graphs: Sequence[Var]) -> list[Var]:
+        """`graphs` drawing from `self.rng`, which leaves the model's own generators alone."""
+        roots = graph_inputs(graphs)
+        generators = [root for root in roots if isinstance(root.type, RandomGeneratorType)]
+        return substitute(graphs, dict.fromkeys(generators, self.rng))
+
+    def depends_on_parameters(self, variable: Var) -> bool:
+        return variable in dependents([variable], self.pieces.values())
+
+    def value_of(self, variable: Var) -> Any:
+        """What a graph in the pieces comes to at the initial point."""
+        pieces = self.split(self.coordinates(self.initial, self.data))
+        return evaluate([variable], {**self.data, **pieces})[0]
+
+    def parameters_of(self, rv: Var) -> list[Var]:
+        """The arguments of a variable's distribution, in the pieces."""
+        return self.in_coordinates(rv.owner.op.dist_params(rv.owner))
+
+    def _chart(self, rv: Var) -> parametrisations.Chart:
+        transform = self.model.rvs_to_transforms[rv]
+        inputs = self.source.of_values(rv.owner.inputs) if transform else []
+        if rv in self.standardised:
+            mean, spread = self.source.of_values(rv.owner.op.dist_params(rv.owner))
+            if rv.owner.op.ndim_supp:
+                return parametrisations.whitened_chart(mean, spread, self._is_square)
+            return parametrisations.standardised_chart(mean, spread)
+        if rv in self.roles.latent:
+            return parametrisations.unconstrained_chart(transform, inputs)
+        chart = parametrisations.natural_chart(transform, inputs, self._at_start)
+        return parametrisations.non_negative(chart) if rv in self._effects_scales else chart
+
+    @cached_property
+    def _effects_scales(self) -> set[Var]:
+        """They must be positive whatever their priors allow, and an optimum can lie at zero."""
+        effects = [v for v in self.roles.latent | self.roles.barren if type(v.owner.op) is NormalRV]
+        return {unwrapped(rv.owner.op.dist_params(rv.owner)[1]) for rv in effects}
+
+    def _is_square(self, matrix: Var) -> bool:
+        (value,) = evaluate(substitute([matrix], self._at_start), self.data)
+        return bool(value.shape[-1] == value.shape[-2])

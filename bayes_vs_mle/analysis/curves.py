@@ -9,7 +9,7 @@ from scipy.interpolate import PchipInterpolator
 
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.estimate import Mode, Profile, profilable, without_axis
-from bayes_vs_mle.numerics import Matrix, Plan, Vector, ascend, penalised
+from bayes_vs_mle.numerics import AscentOptions, Matrix, Vector, ascend, penalised
 from bayes_vs_mle.results.details import Contours, Curves
 from bayes_vs_mle.results.pairs import telling_pair
 from bayes_vs_mle.runtime import shared_out, silently, workers_for
@@ -29,7 +29,7 @@ def label_index(solver: Solver, label: str) -> int:
 def relaxed_profile(mode: Mode, index: int) -> Profile:
     """A profile that leaves the reported fit alone, whatever it meets."""
     scale = mode.errors[index] if mode.regular[index] else np.nan
-    return Profile(mode.landscape, mode.peak, index, scale, strict=False)
+    return Profile(mode.marginal, mode.peak, index, scale, strict=False)
 
 
 def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) -> Curves:
@@ -44,7 +44,7 @@ def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) 
             grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
             # A walk from the highest peak may follow a ridge that passes beneath another peak.
             for rival in mode.rivals(_CONTOUR_DEPTH)[:3]:
-                walk = Profile(mode.landscape, rival, index, np.nan, strict=False)
+                walk = Profile(mode.marginal, rival, index, np.nan, strict=False)
                 other = np.interp(grid, *profile_heights(walk, grid, mode))
                 heights = np.fmax(heights, other + rival.height - mode.peak.height)
         return Curves(label, grid, heights, _prior(solver, index, grid), (floor, ceiling))
@@ -69,7 +69,7 @@ def weighty_span(solver: Solver, label: str) -> tuple[float, float]:
 
 def profile_heights(profile: Profile, grid: Vector, mode: Mode) -> tuple[Vector, Vector]:
     """The grid, with the peak put into it, and the profile's log height there."""
-    centre, surface = profile.centre, mode.landscape.surface
+    centre, surface = profile.centre, mode.marginal.surface
     if profile.whole:
         grid = np.unique(np.round(grid))
     elif grid[0] < centre < grid[-1]:
@@ -96,11 +96,11 @@ def _prior(solver: Solver, index: int, grid: Vector) -> Vector:
     if (
         coordinate < 0
         or density.blueprint.latent[coordinate]
-        or density.blueprint.barren[coordinate]
+        or density.blueprint.predictive[coordinate]
     ):
         return np.zeros(0)
     points = np.tile(
-        density.start if mode is None else mode.landscape.fill(mode.peak.point), (len(grid), 1)
+        density.start if mode is None else mode.marginal.fill(mode.peak.point), (len(grid), 1)
     )
     points[:, coordinate] = grid
     log_prior = density.bound(density.blueprint.objectives.term_value("prior"))
@@ -127,12 +127,12 @@ def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
     mode = solver.mle.mode
     if mode is None or not profilable(mode)[[first, second]].all():
         return None
-    surface = mode.landscape.surface
+    surface = mode.marginal.surface
     count = 41 if surface.size == 2 and surface.seconds < 1e-3 else 17
     with silently():
         spans = [_contour_span(solver, mode, index) for index in (first, second)]
         x = np.repeat(np.linspace(*spans[0], count)[:, None], count, axis=1)
-        outer, inner = relaxed_profile(mode, first), mode.landscape.quantity(second)
+        outer, inner = relaxed_profile(mode, first), mode.marginal.quantity(second)
         order = np.argsort(abs(x[:, 0] - outer.centre))
         ridge = {row: outer.at(float(x[row, 0])) for row in order}
         y = np.tile(np.linspace(*spans[1], count), (count, 1))
@@ -179,7 +179,7 @@ def _narrow_width(mode: Mode, first: int, second: int) -> float:
     if not mode.regular[[first, second]].all():
         return inf
     point, basis = mode.peak.point, mode.peak.basis
-    a, b = (mode.landscape.quantity(index).slope(point, basis)[1] for index in (first, second))
+    a, b = (mode.marginal.quantity(index).slope(point, basis)[1] for index in (first, second))
     return 8 * float(np.linalg.norm(b - a * (a @ b) / (a @ a)))
 
 
@@ -187,7 +187,7 @@ class _Pair:
     """Maximises with two quantities held: directly if they are coordinates, else by springs."""
 
     def __init__(self, mode: Mode, indices: tuple[int, int], spans: tuple[float, float]) -> None:
-        self._landscape, self._indices, self._spans = mode.landscape, indices, spans
+        self._landscape, self._indices, self._spans = mode.marginal, indices, spans
 
     def reach(self, levels: tuple[float, float], point: Vector) -> float:
         """How far across a ridge the deepest contour lies, where no curvature can say."""
@@ -202,18 +202,18 @@ class _Pair:
     def solve(
         self, levels: tuple[float, float], point: Vector, basis: Matrix | None
     ) -> tuple[float, Vector, Matrix | None]:
-        landscape = self._landscape
-        surface = pulled = landscape.surface
+        marginal = self._landscape
+        surface = pulled = marginal.surface
         held, start = np.zeros(surface.size, bool), point.copy()
         for index, level, span in zip(self._indices, levels, self._spans, strict=True):
-            if (at := landscape.coordinate[index]) >= 0:
+            if (at := marginal.coordinate[index]) >= 0:
                 held[at], start[at] = True, round(level) if surface.integer[at] else level
                 basis = without_axis(basis, at)
             else:
-                pulled = penalised(pulled, landscape.quantity(index), level, 5e-4 * span)
+                pulled = penalised(pulled, marginal.quantity(index), level, 5e-4 * span)
         if held.all():
             return surface.value(surface.clip(start)), point, basis
-        found = ascend(pulled, start, Plan(1e-4, warm=True, steps=60), basis, held)
+        found = ascend(pulled, start, AscentOptions(1e-4, warm=True, steps=60), basis, held)
         return (
             (found.height, found.point, found.basis)
             if isfinite(found.height)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import nan
 from typing import Any
 
-from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import find_peak
 from bayes_vs_mle.runtime import silently
 from bayes_vs_mle.solve import Solver
@@ -12,7 +12,7 @@ from bayes_vs_mle.solve import Solver
 
 def evaluations(solver: Solver) -> tuple[float, float]:
     """Those of one climb from the default start to the MLE, and those of all the chains."""
-    surface, count = Landscape(solver.density, "mle").surface, 0
+    surface, count = Marginal(solver.density, "mle").surface, 0
 
     def counted(function: Any) -> Any:
         def call(*arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.mcmc import Goal
+from bayes_vs_mle.mcmc import SamplingGoal
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Vector
 from bayes_vs_mle.results.estimate import Method, normal_reach
@@ -27,7 +27,7 @@ type Outcome = dict[str, Any]
 Design = Literal["fixed", "prior", "resample", "jackknife"]
 
 # One short chain for each replicate: its Monte Carlo error averages out over the study.
-_REPLICATE = Goal(
+_REPLICATE = SamplingGoal(
     ess=50, r_hat=np.inf, divergent=0.03, chains=1, draws=300, tune=30, accept=0.78, seconds=10
 )
 _MOST_SHARED_DRAWS = 25_000
@@ -106,7 +106,7 @@ class Bench:
         ]
         roles = self.density.blueprint.roles
         self.columns = np.flatnonzero(
-            main.flags(reported) & ~main.uses(roles.latent | roles.barren)
+            main.flags(reported) & ~main.uses(roles.latent | roles.predictive)
         )
         self.labels = tuple(main.labels[column] for column in self.columns)
         self._options = (
@@ -169,7 +169,9 @@ class Bench:
         arrays = {v.name: values[main.slices[v.name]].reshape(v.shape) for v in parameters}
         point = density.point(arrays)
         # A standardised effect is 0/0 when its scale is zero; it is drawn afresh in any case.
-        point = np.where(density.blueprint.latent | density.blueprint.barren, density.start, point)
+        point = np.where(
+            density.blueprint.latent | density.blueprint.predictive, density.start, point
+        )
         reached = density.quantities(point)
         outside = ~((density.lower <= point) & (point <= density.upper))
         if outside.any() or not np.allclose(reached[wanted], values[wanted], 1e-6, 1e-12):

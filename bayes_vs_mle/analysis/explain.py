@@ -8,7 +8,7 @@ import numpy as np
 from bayes_vs_mle.analysis.curves import profile_heights, relaxed_profile
 from bayes_vs_mle.estimate import MOST_PROFILED, Mode, profilable
 from bayes_vs_mle.mcmc import inside_box
-from bayes_vs_mle.numerics import Surface, Warp, find_peak
+from bayes_vs_mle.numerics import BoxTransform, Objective, find_peak
 from bayes_vs_mle.results.details import Cause, ChangeOfVariable, Explanation
 from bayes_vs_mle.results.digits import number
 from bayes_vs_mle.results.estimate import Method
@@ -70,7 +70,7 @@ class _Splitter:
         if isnan(peak):
             parts.append((0, "missing", "there is no MAP to compare the posterior with"))
         elif not isfinite(mle):
-            decides = bool(solver.mle.mode and index in solver.mle.mode.loose)
+            decides = bool(solver.mle.mode and index in solver.mle.mode.unidentified)
             text = "the data alone give no MLE, so the prior settles the MAP"
             parts.append(
                 (inf, "prior", text) if decides else (inf, "missing", "the MLE is withheld")
@@ -112,10 +112,10 @@ class _Splitter:
         if mode is None or not mode.regular[index] or not names:
             return own
         point, basis = mode.peak.point, mode.peak.basis
-        rise = mode.landscape.quantity(index).slope(point, basis)[1]
+        rise = mode.marginal.quantity(index).slope(point, basis)[1]
         shift = basis @ rise * (1e-3 / np.linalg.norm(rise))
         ahead, behind = (
-            density.bound(program)(mode.landscape.fill(point + s)) for s in (shift, -shift)
+            density.bound(program)(mode.marginal.fill(point + s)) for s in (shift, -shift)
         )
         pulls = np.nan_to_num([np.sum(a) - np.sum(b) for a, b in zip(ahead, behind, strict=True)])
         pulls = pulls * np.sign(step)
@@ -141,7 +141,7 @@ class _Splitter:
         self._splits += 1
         if (
             self._splits > _MOST_SPLIT
-            or mode.landscape.surface.size > MOST_PROFILED
+            or mode.marginal.surface.size > MOST_PROFILED
             or not profilable(mode)[index]
         ):
             first, median, third = np.quantile(draws, [0.1, 0.5, 0.9])
@@ -186,14 +186,14 @@ def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
     mode = solver.map.mode
     if mode is None or mode.peak.verdict != "converged":
         return None
-    surface, coordinates = mode.landscape.surface, mode.landscape.coordinate
+    surface, coordinates = mode.marginal.surface, mode.marginal.coordinate
     bounded = np.isfinite(surface.lower) | np.isfinite(surface.upper)
     usable = [
         index
         for index, at in enumerate(coordinates)
         if at >= 0
         and not surface.integer[at]
-        and index not in mode.loose
+        and index not in mode.unidentified
         and (bounded[at] or mode.regular[index])
     ]
     if not usable:
@@ -218,9 +218,11 @@ def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
     return ChangeOfVariable(label, name, declared, moved, sentence)
 
 
-def _rescaled(surface: Surface, at: int, label: str, error: float) -> tuple[str, Surface, Warp]:
+def _rescaled(
+    surface: Objective, at: int, label: str, error: float
+) -> tuple[str, Objective, BoxTransform]:
     only = np.arange(surface.size) == at
-    warp = Warp(surface.lower, surface.upper, only)
+    warp = BoxTransform(surface.lower, surface.upper, only)
     low, high = surface.lower[at], surface.upper[at]
     if warp.bounded[at]:
         lower, upper = np.where(only, -inf, surface.lower), np.where(only, inf, surface.upper)

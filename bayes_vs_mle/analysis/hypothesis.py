@@ -13,8 +13,8 @@ from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
 from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulator_for
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.estimate import Mode, Profile, nearest_top, profilable
-from bayes_vs_mle.marginal import Landscape
-from bayes_vs_mle.mcmc import MOST_DRAWS, Goal
+from bayes_vs_mle.marginal import Marginal
+from bayes_vs_mle.mcmc import MOST_DRAWS, SamplingGoal
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.details import Answer, Hypothesis
 from bayes_vs_mle.runtime import shared_out, silently, workers_for
@@ -78,7 +78,7 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
         if mode is not None and profilable(mode)[index]:
             profile = relaxed_profile(mode, index)
             signed, null = _signed_root(profile, claim.value)
-            solver.confirm(mode.landscape.expand(null))
+            solver.confirm(mode.marginal.expand(null))
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
             ratio = claim.p_value(signed) if solver.mle.calibration is None else nan
             name, chance, error = _Repeater(solver, mode, index, claim, null, simulator).p_value(
@@ -125,7 +125,7 @@ def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
         wanted = length * (1.3 * (error / (_PRECISION * tail)) ** 2 if tail else inf)
         if error <= _PRECISION * tail or length >= most or solver.density.blueprint.roles.simulated:
             return Answer(name, chance, float(error), question)
-        longer = solver.sample(Goal(draws=ceil(min(max(wanted, 2 * length), most)))).drawn
+        longer = solver.sample(SamplingGoal(draws=ceil(min(max(wanted, 2 * length), most)))).drawn
         if longer is None or longer.values.shape[1] <= length:
             return Answer(name, chance, float(error), question)
         drawn = longer
@@ -159,7 +159,7 @@ class _Repeater:
 
     def p_value(self, signed: float) -> tuple[str, float, float]:
         seen = self._claim.extremity(signed) - 1e-4
-        if not isfinite(self._mode.landscape.surface.value(self._null)):
+        if not isfinite(self._mode.marginal.surface.value(self._null)):
             return "Exact p-value", 0.0 if seen > 0 else 1.0, 0.0  # The data rule that value out.
         if outcomes := list(self._outcomes()):
             total = sum(mass for data, mass in outcomes if self._extremity(data) >= seen)
@@ -183,7 +183,7 @@ class _Repeater:
         for count in range(2000):
             other = density.with_data({name: np.full_like(seen, count)})
             if all(other.bound(other.blueprint.checks)()):
-                mass = float(np.exp(Landscape(other, "mle").surface.value(self._null)))
+                mass = float(np.exp(Marginal(other, "mle").surface.value(self._null)))
                 found += [(other.observed, mass)] * (mass > 1e-300)
                 total += mass
                 if total > 1 - 1e-12 and count >= seen.item() and mass < 1e-30:
@@ -194,10 +194,10 @@ class _Repeater:
             yield from found
 
     def _simulate(self, seen: float) -> tuple[int, int]:
-        landscape, rng = self._mode.landscape, self._solver.rng("hypothesis")
+        marginal, rng = self._mode.marginal, self._solver.rng("hypothesis")
         draw = simulator_for(self._solver.density, self._simulator)
-        truth = landscape.expand(self._null)
-        each = (landscape.surface.seconds + 1e-4) * (10 + 6 * landscape.surface.size)
+        truth = marginal.expand(self._null)
+        each = (marginal.surface.seconds + 1e-4) * (10 + 6 * marginal.surface.size)
         most, hits, count = max(int(_BUDGET_SECONDS / each), 100), 0, 0
         first = min(most, 1000)
         rows = 1 + self._solver.density.observations
@@ -220,10 +220,10 @@ class _Repeater:
         return [self._known[key] for key in keys]
 
     def _extremity(self, data: Arrays) -> float:
-        landscape = Landscape(self._solver.density.with_data(data), "mle")
-        peak = nearest_top(landscape.surface, self._null, self._mode.peak.basis, 1e-8)
+        marginal = Marginal(self._solver.density.with_data(data), "mle")
+        peak = nearest_top(marginal.surface, self._null, self._mode.peak.basis, 1e-8)
         scale = self._mode.profile(self._index).scale
-        profile = Profile(landscape, peak, self._index, scale, strict=False, also=self._null)
+        profile = Profile(marginal, peak, self._index, scale, strict=False, also=self._null)
         drop = profile.at(self._claim.value).drop
         signed = np.sign(profile.centre - self._claim.value) * sqrt(2 * max(drop, 0))
         return self._claim.extremity(signed)

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayes_vs_mle.analysis.experiment import Bench
 from bayes_vs_mle.estimate import sensitivities
-from bayes_vs_mle.marginal import IntractableError, Landscape
-from bayes_vs_mle.numerics import Vector, axis_basis, bending, symmetric
+from bayes_vs_mle.marginal import IntractableError, Marginal
+from bayes_vs_mle.numerics import Vector, bending, diagonal_basis, symmetric
 
 _BUDGET_SECONDS = 0.3  # estimated
 
@@ -23,27 +23,27 @@ def information_bound(bench: Bench) -> Vector:
     if bench.experiment.design != "fixed" or roles.simulated or roles.unmarked:
         return missing
 
-    def landscape(number: int) -> Landscape:
-        return Landscape(density.with_data(bench.replicate(number)[1]), "mle")
+    def marginal(number: int) -> Marginal:
+        return Marginal(density.with_data(bench.replicate(number)[1]), "mle")
 
     try:
-        first = landscape(0)
+        first = marginal(0)
     except IntractableError:
         return missing
     surface, truth = first.surface, bench.truth[first.kept]
     if surface.integer.any() or surface.on_bound(truth).any() or surface.size > 100:
         return missing
     pilot = bench.pilot.mle
-    if pilot.mode is None or pilot.mode.landscape.on_data_wall(pilot.mode.peak):
+    if pilot.mode is None or pilot.mode.marginal.is_held_by_data(pilot.mode.peak):
         return missing
     basis = pilot.mode.peak.basis
     if basis.shape[1] != surface.size or not pilot.mode.regular.any():
-        basis = axis_basis(surface.boxed(), truth, ~surface.integer)
+        basis = diagonal_basis(surface.boxed(), truth, ~surface.integer)
     kinked = surface.edges is not None and surface.edges.sides(truth)[0].size > 0
     count = int(np.clip(_BUDGET_SECONDS / (3e-4 + 2 * surface.size * surface.seconds), 10, 1000))
     information = np.zeros((surface.size,) * 2)
     for number in range(count):
-        other = landscape(number).surface
+        other = marginal(number).surface
         if kinked:  # There is no curvature, but the score's variance is the same thing.
             score = other.slope(truth, basis)[1]
             information += np.outer(score, score) / count

@@ -133,7 +133,7 @@ def _is_one_sample(solver: Solver, name: str) -> bool:
     point = (
         points[0]
         if len(points)
-        else mode.landscape.expand(mode.peak.point)
+        else mode.marginal.expand(mode.peak.point)
         if mode
         else density.start
     )
@@ -178,11 +178,13 @@ def _bands(solver: Solver, prediction: Prediction, average: bool = False) -> dic
 
 
 def _normal_band(mode: Mode, predict: Callable[[Vector], Vector], level: float) -> Band:
-    point, expand = mode.peak.point, mode.landscape.expand
+    point, expand = mode.peak.point, mode.marginal.expand
     centre = predict(expand(point))
-    if mode.peak.curvature is None or mode.loose or mode.held.any() or mode.landscape.laplace:
+    if mode.peak.curvature is None or mode.unidentified or mode.held.any() or mode.marginal.laplace:
         # A fit at the point where the optimiser gave up would pass for an answer.
-        unique = not any(loose.kind in ("runaway", "flat") for loose in mode.loose.values())
+        unique = not any(
+            unidentified.kind in ("runaway", "flat") for unidentified in mode.unidentified.values()
+        )
         return Band(centre if unique else centre * np.nan, centre * np.nan, centre * np.nan)
     steps = 1e-3 * mode.peak.curvature.basis.T
     rises = [

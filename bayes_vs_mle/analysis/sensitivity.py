@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bayes_vs_mle.mcmc import Drawn, Posterior, evaluate_draws
+from bayes_vs_mle.mcmc import Posterior, Sample, evaluate_draws
 from bayes_vs_mle.model import Term
 from bayes_vs_mle.results.details import Sensitivity
 from bayes_vs_mle.results.digits import listed
@@ -21,7 +21,7 @@ _MOST_LABELS = 300
 
 
 @silently()
-def power_scaling(drawn: Drawn, term: Term) -> dict[str, float]:
+def power_scaling(drawn: Sample, term: Term) -> dict[str, float]:
     """Each parameter's sensitivity to raising the prior, or the likelihood, to a power."""
     main = drawn.density.main
     indices = np.flatnonzero(main.is_parameter & np.isfinite(drawn.ess_bulk))[:_MOST_LABELS]

@@ -14,16 +14,16 @@ from scipy.special import logsumexp
 from bayes_vs_mle.analysis.curves import many_curves
 from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.estimate import local_peak
-from bayes_vs_mle.marginal import Landscape
-from bayes_vs_mle.mcmc import Goal
+from bayes_vs_mle.estimate import maximise_mixed
+from bayes_vs_mle.marginal import Marginal
+from bayes_vs_mle.mcmc import SamplingGoal
 from bayes_vs_mle.model import Density, with_data_of
 from bayes_vs_mle.results.estimate import METHODS
 from bayes_vs_mle.results.sweep import Step, Sweep
 from bayes_vs_mle.runtime import shared_out, workers_for
 from bayes_vs_mle.solve import Options, Solver, Target, read_target
 
-_SKETCH = Goal(ess=400, r_hat=1.025, divergent=0.005, draws=300)
+_SKETCH = SamplingGoal(ess=400, r_hat=1.025, divergent=0.005, draws=300)
 _FOLDS = 10
 _MOST_DRAWN = 12
 _MOST_KEPT_ENTRIES = 200_000  # of data, in all the densities that wait to be solved
@@ -144,7 +144,7 @@ def _cross_validation(solver: Solver) -> float:
     """The MAP's log density of held-out rows, over ten folds."""
     density, mode = solver.density, solver.map.mode
     rows = density.rows
-    if mode is None or mode.landscape.laplace or rows < 3:
+    if mode is None or mode.marginal.laplace or rows < 3:
         return nan
     folds = solver.rng("folds").permutation(rows) % min(_FOLDS, rows)
     pointwise = density.bound(density.blueprint.objectives.pointwise("likelihood")[1])
@@ -152,9 +152,9 @@ def _cross_validation(solver: Solver) -> float:
     with np.errstate(all="ignore"):
         for fold in np.unique(folds):
             weights = density.row_weights(folds != fold)
-            landscape = Landscape(density.with_weights(weights), "map")
-            peak = local_peak(landscape.surface, mode.peak.point, mode.peak.basis)
-            logps = pointwise(landscape.fill(peak.point))
+            marginal = Marginal(density.with_weights(weights), "map")
+            peak = maximise_mixed(marginal.surface, mode.peak.point, mode.peak.basis)
+            logps = pointwise(marginal.fill(peak.point))
             score += sum(
                 np.sum(p, where=w == 0) for p, w in zip(logps, weights.values(), strict=True)
             )

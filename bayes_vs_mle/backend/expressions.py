@@ -75,7 +75,7 @@ def _along_axis(reducer: Any, matrix: Any, axis: int, dtype: str) -> Any:
 
 
 def _distinct(data: Any) -> tuple[Any, Any]:
-    """Counts take few values, so a dear function of them is looked up rather than computed."""
+    """Counts take few values, so a costly function of them is looked up rather than computed."""
     return np.unique(data, return_inverse=True) if len(data) > 100 else (data, slice(None))
 
 

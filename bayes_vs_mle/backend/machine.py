@@ -18,7 +18,7 @@ from scipy.special import cython_special
 
 from bayes_vs_mle.backend.caches import can_cache
 
-# Named as PyTensor's scalar operations are, but for the first two. Those after Sqrt are dear.
+# Named as PyTensor's scalar operations are, but for the first two. Those after Sqrt are costly.
 Code = IntEnum(
     "Code",
     "Copy AddProduct Add Sub Mul TrueDiv Neg Sqr Reciprocal Abs Sign Floor Trunc Maximum Minimum "

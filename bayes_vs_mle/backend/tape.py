@@ -26,7 +26,7 @@ from bayes_vs_mle.backend.program import Program, performer
 from bayes_vs_mle.graph import Data, Var, is_real
 
 _STEP_SECONDS = 3e-9
-_DEAR_STEPS = 4  # the further cost of a logarithm or the like, in steps
+_COSTLY_STEPS = 4  # the further cost of a logarithm or the like, in steps
 _KEEPS = basic.ScalarFromTensor | basic.TensorFromScalar | SpecifyShape | CheckAndRaise
 _MOVES = (
     DimShuffle | Reshape | basic.Split | basic.ExtractDiag
@@ -110,7 +110,7 @@ class _Recorder:
         """The steps run in order, so one may read the cell that the last one wrote."""
         given = [np.asarray(operand) for operand in operands] + [into] * (into is not None)
         shape = np.broadcast(*given)
-        self._seconds += _STEP_SECONDS * shape.size * (1 + _DEAR_STEPS * (code > Code.Sqrt))
+        self._seconds += _STEP_SECONDS * shape.size * (1 + _COSTLY_STEPS * (code > Code.Sqrt))
         if self._seconds > self._most_seconds:
             raise _UnsuitedError
         into = self.cells(np.zeros(shape.shape)) if into is None else into

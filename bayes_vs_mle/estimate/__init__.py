@@ -3,7 +3,7 @@
 from bayes_vs_mle.estimate.delta_method import sensitivities
 from bayes_vs_mle.estimate.findings import model_error, unverified
 from bayes_vs_mle.estimate.identifiability import Mode
-from bayes_vs_mle.estimate.multistart import local_peak, nearest_top
+from bayes_vs_mle.estimate.multistart import maximise_mixed, nearest_top
 from bayes_vs_mle.estimate.optimum import (
     MOST_PROFILED,
     Optimum,

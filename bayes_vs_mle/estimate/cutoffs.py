@@ -12,7 +12,7 @@ from bayes_vs_mle.estimate.identifiability import Mode
 from bayes_vs_mle.estimate.multistart import nearest_top
 from bayes_vs_mle.estimate.profile import Profile
 from bayes_vs_mle.estimate.starts import is_possible
-from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Vector
 from bayes_vs_mle.runtime import is_repeatable, shared_out, workers_for
@@ -22,7 +22,7 @@ _BUDGET_SECONDS = 6.0  # estimated
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Cutoffs:
     """For each quantity, its profile's drop at the true value in each simulated data set."""
 
     drops: dict[int, Vector]
@@ -46,20 +46,20 @@ class Calibration:
         return max(float(np.quantile(drops, reached, method="hazen") * stretch), 1e-6)
 
 
-def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> Calibration:
+def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> Cutoffs:
     """Simulate from the fitted model and refit."""
-    landscape, truth = mode.landscape, mode.peak.point
-    seconds = (landscape.surface.seconds + 1e-4) * 15 * landscape.surface.size * (1 + len(indices))
+    marginal, truth = mode.marginal, mode.peak.point
+    seconds = (marginal.surface.seconds + 1e-4) * 15 * marginal.surface.size * (1 + len(indices))
     count, stride = next(
         (pair for pair in _LATTICES if pair[0] * seconds < _BUDGET_SECONDS), _LATTICES[-1]
     )
-    levels = landscape.quantities(truth)
-    data_set = partial(_data_set, landscape.density, landscape.expand(truth))
+    levels = marginal.quantities(truth)
+    data_set = partial(_data_set, marginal.density, marginal.expand(truth))
     scales = [mode.profile(index).scale for index in indices]
 
     def drops_in(case: tuple[tuple[float, float], np.random.Generator]) -> list[float]:
         data = data_set(*case)
-        other = None if data is None else Landscape(landscape.density.with_data(data), "mle")
+        other = None if data is None else Marginal(marginal.density.with_data(data), "mle")
         if other is None or not is_possible(other.surface, truth):
             return [nan] * len(indices)
         peak = nearest_top(other.surface, truth, mode.peak.basis, 1e-5)
@@ -74,8 +74,8 @@ def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> C
     workers = workers_for(count * seconds) if repeatable else 1
     table = np.transpose(list(shared_out(drops_in, cases, workers)))
     drops = {index: row[np.isfinite(row)] for index, row in zip(indices, table, strict=True)}
-    walls = max(int(mode.peak.contact.walls.sum()) if mode.peak.contact else 0, 1)
-    return Calibration(drops, min(walls, landscape.surface.size))
+    walls = max(int(mode.peak.active_set.walls.sum()) if mode.peak.active_set else 0, 1)
+    return Cutoffs(drops, min(walls, marginal.surface.size))
 
 
 def _data_set(

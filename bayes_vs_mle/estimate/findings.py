@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from bayes_vs_mle.estimate.cutoffs import Calibration
+from bayes_vs_mle.estimate.cutoffs import Cutoffs
 from bayes_vs_mle.estimate.identifiability import Mode
-from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Density, MismatchError
 from bayes_vs_mle.results.digits import listed, number
 from bayes_vs_mle.results.estimate import Finding, FindingCode, Method
@@ -61,14 +61,14 @@ def unverified(method: Method, error: Exception) -> Finding:
     return Finding("internal_error", (), message, method)
 
 
-def model_error(landscape: Landscape, method: Method) -> Iterator[Finding]:
-    if (error := landscape.errors.first) is not None:
+def model_error(marginal: Marginal, method: Method) -> Iterator[Finding]:
+    if (error := marginal.errors.first) is not None:
         message = (
             f"The model fails at values far from the result ({summary(error)}). The density is "
             "negligible on the way there, but a second peak beyond would not have been found."
         )
         yield Finding("model_error", (), message, method)
-    if (error := landscape.errors.arithmetic_nearby) is not None:
+    if (error := marginal.errors.arithmetic_nearby) is not None:
         message = (
             f"The model's own code fails at values near the result ({summary(error)}). They were "
             "taken as impossible; if they are not, the numbers are wrong. Bound the prior, or "
@@ -85,12 +85,12 @@ class Verdicts:
     """Reads a mode and says what a user must know about it."""
 
     def __init__(
-        self, mode: Mode, method: Method, cutoff: float, calibration: Calibration | None
+        self, mode: Mode, method: Method, cutoff: float, calibration: Cutoffs | None
     ) -> None:
         self._mode, self._method = mode, method
         self._cutoff, self._calibration = cutoff, calibration
         self._estimator, self._objective = _NAMES[method]
-        self._density = mode.landscape.density
+        self._density = mode.marginal.density
 
     def findings(self) -> tuple[Finding, ...]:
         checks = (
@@ -100,7 +100,7 @@ class Verdicts:
             self._rivals,
             self._failure,
             self._latent,
-            lambda: model_error(self._mode.landscape, self._method),
+            lambda: model_error(self._mode.marginal, self._method),
         )
         return tuple(finding for check in checks for finding in check())
 
@@ -110,12 +110,12 @@ class Verdicts:
 
     def _moved_by(self, coordinates: np.ndarray) -> list[int]:
         """The parameters among the quantities that these coordinates stand for."""
-        landscape, main = self._mode.landscape, self._mode.main
+        marginal, main = self._mode.marginal, self._mode.main
         symbolic = self._density.blueprint.symbolic
         found = []
         for coordinate in np.flatnonzero(coordinates):
-            same = np.flatnonzero(landscape.coordinate == coordinate).tolist()
-            position = landscape.kept[coordinate]
+            same = np.flatnonzero(marginal.coordinate == coordinate).tolist()
+            position = marginal.kept[coordinate]
             owner = next(rv for rv, part in symbolic.slices.items() if position < part.stop)
             family = range(*main.slices[owner.name].indices(main.size))
             held = [index for index in family if self._mode.held[index]]
@@ -141,7 +141,11 @@ class Verdicts:
 
     def _loose(self) -> Iterator[Finding]:
         kinds = {
-            kind: [index for index, loose in self._mode.loose.items() if loose.kind == kind]
+            kind: [
+                index
+                for index, unidentified in self._mode.unidentified.items()
+                if unidentified.kind == kind
+            ]
             for kind in ("runaway", "flat", "plateau")
         }
         if kinds["runaway"]:
@@ -171,7 +175,7 @@ class Verdicts:
                 f"determine as a Deterministic, or use an informative prior.{advice}",
             )
         if kinds["plateau"] and not kinds["runaway"]:
-            first = self._mode.loose[kinds["plateau"][0]]
+            first = self._mode.unidentified[kinds["plateau"][0]]
             width = first.high - first.low
             yield self._finding(
                 "not_unique",
@@ -183,10 +187,12 @@ class Verdicts:
             )
 
     def _edges(self) -> Iterator[Finding]:
-        mode, peak, surface = self._mode, self._mode.peak, self._mode.landscape.surface
+        mode, peak, surface = self._mode, self._mode.peak, self._mode.marginal.surface
         if peak.collapsed is not None:
             return
-        pinned = [i for i in self._moved_by(surface.on_bound(peak.point)) if i not in mode.loose]
+        pinned = [
+            i for i in self._moved_by(surface.on_bound(peak.point)) if i not in mode.unidentified
+        ]
         if pinned:
             sides = mode.point[surface.on_bound(peak.point)]
             chosen = not np.isin(sides, (0, 1)).all()
@@ -205,7 +211,7 @@ class Verdicts:
         held = [
             int(index)
             for index in np.flatnonzero(mode.held)
-            if index not in pinned and index not in mode.loose
+            if index not in pinned and index not in mode.unidentified
         ]
         whole = mode.main.flags([variable.integer for variable in mode.main.variables])
         if counted := [index for index in held if whole[index]]:
@@ -216,9 +222,9 @@ class Verdicts:
                 "there to give an error. The other errors hold it fixed; intervals do not.",
             )
         held = [index for index in held if not whole[index]]
-        if peak.contact is not None and peak.contact.walls.any():
+        if peak.active_set is not None and peak.active_set.walls.any():
             yield self._finding("at_boundary", held, self._wall_message(bool(held)))
-        elif peak.contact is not None and peak.contact.on_kink and held:
+        elif peak.active_set is not None and peak.active_set.on_kink and held:
             yield self._finding(
                 "not_smooth",
                 held,
@@ -241,7 +247,7 @@ class Verdicts:
     def _rivals(self) -> Iterator[Finding]:
         mode = self._mode
         rivals = mode.rivals(max(self._cutoff, 2.0))
-        others = np.array([mode.landscape.quantities(peak.point) for peak in rivals])
+        others = np.array([mode.marginal.quantities(peak.point) for peak in rivals])
         tolerance = 0.1 * np.nan_to_num(mode.errors) + 1e-6 * abs(mode.values)
         if rivals and (differ := (abs(others - mode.values) > tolerance) & ~mode.conditional).any():
             row, index = np.argwhere(differ)[0]
@@ -261,7 +267,7 @@ class Verdicts:
         mode, verdict = self._mode, self._mode.peak.verdict
         parameters = mode.main.is_parameter
         unsure = np.flatnonzero(parameters & ~mode.regular).tolist() or np.flatnonzero(parameters)
-        if verdict == "imprecise" and not mode.loose:
+        if verdict == "imprecise" and not mode.unidentified:
             yield self._finding(
                 "not_converged",
                 unsure,
@@ -275,8 +281,8 @@ class Verdicts:
                 f"The {self._objective} is far from a parabola at its peak in {{labels}}, so the "
                 "curvature gives no error. Use the profile or posterior interval.",
             )
-        elif mode.unsettled or (verdict == "stalled" and not mode.loose):
-            if self._density.blueprint.objectives.jumps(mode.landscape.objective):
+        elif mode.unsettled or (verdict == "stalled" and not mode.unidentified):
+            if self._density.blueprint.objectives.jumps(mode.marginal.objective):
                 yield self._finding(
                     "not_smooth",
                     unsure,
@@ -297,7 +303,7 @@ class Verdicts:
         if names := _latent_names(self._density):
             how = (
                 "by the Laplace approximation; its values are modes given the parameters"
-                if self._mode.landscape.laplace
+                if self._mode.marginal.laplace
                 else "exactly: it touches no data, so it has no estimate"
             )
             message = f"For the {self._estimator}, {listed(names)} is integrated out {how}."

@@ -8,18 +8,18 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayes_vs_mle.estimate.starts import Starts, is_possible
-from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import (
+    AscentOptions,
+    LocalMaximum,
     Matrix,
-    Peak,
-    Plan,
-    Surface,
+    Objective,
     Vector,
     ascend,
-    axis_basis,
+    diagonal_basis,
     find_peak,
-    roughness,
     rounded,
+    rounding_error,
 )
 
 _WORTH_KEEPING = 12.0  # A peak this far below the best has no weight.
@@ -27,23 +27,25 @@ _MOST_PEAKS = 24
 _BUDGET_SECONDS = 0.7  # estimated, for the starts after the first
 
 
-def local_peak(surface: Surface, point: Vector, basis: Matrix | None = None) -> Peak:
+def maximise_mixed(surface: Objective, point: Vector, basis: Matrix | None = None) -> LocalMaximum:
     """`find_peak`, with integer coordinates searched as well."""
     if surface.integer.any():
         point, basis = best_integers(surface, point).point, None
     return find_peak(surface, point, basis)
 
 
-def nearest_top(surface: Surface, point: Vector, basis: Matrix, tolerance: float) -> Peak:
+def nearest_top(surface: Objective, point: Vector, basis: Matrix, tolerance: float) -> LocalMaximum:
     """A quick climb with no verdict, for the many refits of a simulation."""
     if surface.integer.any():
         return best_integers(surface, point)
-    return ascend(surface, point, Plan(tolerance, warm=True, warped=surface.edges is None), basis)
+    return ascend(
+        surface, point, AscentOptions(tolerance, warm=True, warped=surface.edges is None), basis
+    )
 
 
-def best_integers(surface: Surface, point: Vector, held: Vector | None = None) -> Peak:
+def best_integers(surface: Objective, point: Vector, held: Vector | None = None) -> LocalMaximum:
     """A pattern search over the integers that are not `held`, refitting the rest at each trial."""
-    plan = Plan(warm=True)
+    plan = AscentOptions(warm=True)
     best = ascend(surface, point, plan, fixed=held)
     for _ in range(20):
         before = best
@@ -64,13 +66,13 @@ def best_integers(surface: Surface, point: Vector, held: Vector | None = None) -
     return best
 
 
-class Search:
+class Multistart:
     """`peaks` holds the distinct maxima found, the one to report first."""
 
-    def __init__(self, landscape: Landscape, rng: np.random.Generator) -> None:
-        self.landscape, self._surface = landscape, landscape.surface
-        self._starts = Starts(landscape, rng)
-        self.peaks: list[Peak] = []
+    def __init__(self, marginal: Marginal, rng: np.random.Generator) -> None:
+        self.marginal, self._surface = marginal, marginal.surface
+        self._starts = Starts(marginal, rng)
+        self.peaks: list[LocalMaximum] = []
         self._whiteners: list[Matrix] = []
         self._deadline, self._gains = 0.0, 0
         self._others = 0  # climbs that ended somewhere new, however low
@@ -80,12 +82,12 @@ class Search:
         """Whether climbs ended in more than one place."""
         return self._others > 0
 
-    def run(self, hints: Sequence[Peak] = (), thorough: bool = True) -> "Search":
+    def run(self, hints: Sequence[LocalMaximum] = (), thorough: bool = True) -> "Multistart":
         """Search from the model's start, or from `hints`: peaks of a similar surface."""
         surface, starts = self._surface, self._starts
         for hint in hints:
             if is_possible(surface, hint.point):
-                self.add(local_peak(surface, hint.point, hint.basis))
+                self.add(maximise_mixed(surface, hint.point, hint.basis))
         if not self.peaks or self.peaks[0].verdict != "converged":
             start = starts.feasible()
             self._try(starts.least_squares(start))
@@ -99,7 +101,7 @@ class Search:
 
     def _explore(self) -> None:
         surface, starts = self._surface, self._starts
-        spent = self.landscape.seconds_spent
+        spent = self.marginal.seconds_spent
         self._deadline = spent + _BUDGET_SECONDS / (1 + surface.size / 100) ** 2
         fewest = 0 if spent > 5 * _BUDGET_SECONDS or surface.size > 100 else 2
         turn, scanned = 0, None
@@ -126,7 +128,7 @@ class Search:
 
     def _has_time(self) -> bool:
         """Finding a higher peak shows that the search is needed, and buys it more time."""
-        return self.landscape.seconds_spent < self._deadline + _BUDGET_SECONDS * min(self._gains, 4)
+        return self.marginal.seconds_spent < self._deadline + _BUDGET_SECONDS * min(self._gains, 4)
 
     def _add_images(self) -> None:
         """Complete the set of peaks under relabelling and changes of sign."""
@@ -141,7 +143,7 @@ class Search:
                 if alike and new and len(found) < _MOST_PEAKS:
                     found.append(image)
                     if not self._is_known(image, best.height):
-                        self.add(local_peak(self._surface, image))
+                        self.add(maximise_mixed(self._surface, image))
 
     def _doubtful(self) -> bool:
         best = self.peaks[0]
@@ -153,15 +155,15 @@ class Search:
             if not is_possible(self._surface, point):
                 continue
             if not self.peaks:
-                self.add(local_peak(self._surface, point))
+                self.add(maximise_mixed(self._surface, point))
                 continue
-            plan = Plan(tolerance=1e-4, steps=60, known=self._is_known)
+            plan = AscentOptions(tolerance=1e-4, steps=60, known=self._is_known)
             rough = ascend(self._surface, point, plan)
             if not isfinite(rough.height) or self._is_known(rough.point, rough.height):
                 continue
             best = self.peaks[0]
             if rough.height > best.height - _WORTH_KEEPING or best.verdict != "converged":
-                self.add(local_peak(self._surface, rough.point, rough.basis))
+                self.add(maximise_mixed(self._surface, rough.point, rough.basis))
             elif rough.verdict == "converged" and not self._surface.on_bound(rough.point).any():
                 self._others += 1
 
@@ -177,13 +179,13 @@ class Search:
                     return True
         return False
 
-    def add(self, peak: Peak) -> None:
+    def add(self, peak: LocalMaximum) -> None:
         """Keep `peak`, unless it is one that is already known."""
         if self._is_known(peak.point, peak.height + 1e-9):
             return
         if self.peaks and peak.verdict != "unbounded":
             best = self.peaks[0]
-            ours, theirs = (roughness(self._surface, each.point) for each in (peak, best))
+            ours, theirs = (rounding_error(self._surface, each.point) for each in (peak, best))
             if ours > 1e-6 + 100 * theirs and peak.height - 30 * ours < best.height:
                 return  # Its height is rounding error.
             if theirs > 1e-6 + 100 * ours and best.height - 30 * theirs < peak.height:
@@ -196,7 +198,7 @@ class Search:
         self.peaks = self._ranked([*distinct, self._ranked([*same, peak])[0]])
         self._whiteners = [_whitener(peak.basis) for peak in self.peaks]
 
-    def _separate(self, one: Peak, other: Peak) -> bool:
+    def _separate(self, one: LocalMaximum, other: LocalMaximum) -> bool:
         """Whether a valley lies between two peaks. Along a ridge there is none."""
         surface = self._surface
         if "unbounded" in (one.verdict, other.verdict):
@@ -210,7 +212,7 @@ class Search:
                 return True
         return False
 
-    def _ranked(self, peaks: list[Peak]) -> list[Peak]:
+    def _ranked(self, peaks: list[LocalMaximum]) -> list[LocalMaximum]:
         """Highest first, but never a collapse ahead of a regular peak; ties go to the nearest."""
         finite = [peak for peak in peaks if peak.verdict != "unbounded"]
         regular = [p for p in finite if p.verdict == "converged" and not _is_flat(p)]
@@ -220,9 +222,9 @@ class Search:
         spikes = [peak for peak in peaks if peak.verdict == "unbounded"][:1]
         if not finite:
             return spikes
-        top, start = max(peak.height for peak in finite), self.landscape.start
+        top, start = max(peak.height for peak in finite), self.marginal.start
 
-        def rank(peak: Peak) -> tuple[float, bool, float]:
+        def rank(peak: LocalMaximum) -> tuple[float, bool, float]:
             tie = 1e-6 + 1e-12 * abs(top) + (30 * peak.curvature.noise if peak.curvature else 0)
             tied = top - peak.height < min(tie, 0.5)
             distance = abs(peak.point - start) / (abs(peak.point) + abs(start) + 1e-300)
@@ -236,7 +238,7 @@ class Search:
         """Nelder-Mead, for a surface whose jumps or unread kinks stop Newton's method."""
         best, surface = self.peaks[0], self._surface.boxed()
         for _ in range(3 if 0 < (~surface.integer).sum() <= 20 else 0):
-            origin, basis = best.point, axis_basis(surface, best.point, ~surface.integer)
+            origin, basis = best.point, diagonal_basis(surface, best.point, ~surface.integer)
             size = basis.shape[1]
             result = minimize(
                 lambda shift, at=origin, along=basis: -surface.value(at + along @ shift),
@@ -260,9 +262,9 @@ class Search:
             self.add(best)
 
 
-def _is_flat(peak: Peak) -> bool:
+def _is_flat(peak: LocalMaximum) -> bool:
     curvature = peak.curvature
-    if peak.parked is not None and peak.parked.any():
+    if peak.diverging is not None and peak.diverging.any():
         return True
     return curvature is not None and (curvature.flat.size > 0 or not curvature.settled)
 

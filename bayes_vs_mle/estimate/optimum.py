@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from bayes_vs_mle.estimate.cutoffs import Calibration, calibrate
+from bayes_vs_mle.estimate.cutoffs import Cutoffs, calibrate
 from bayes_vs_mle.estimate.findings import Verdicts, intractable, withheld
 from bayes_vs_mle.estimate.identifiability import Mode
 from bayes_vs_mle.estimate.profile import HigherGroundError
-from bayes_vs_mle.marginal import IntractableError, Landscape
+from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density
-from bayes_vs_mle.numerics import Peak
+from bayes_vs_mle.numerics import LocalMaximum
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, Method, normal_reach
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.runtime import silently
@@ -29,7 +29,7 @@ class Optimum:
 
     fit: Fit
     mode: Mode | None = None
-    calibration: Calibration | None = None
+    calibration: Cutoffs | None = None
 
     def cutoff(self, index: int, level: float) -> float:
         """The drop in log likelihood that bounds an interval at `level`."""
@@ -57,20 +57,20 @@ def optimise(
     rng: np.random.Generator,
     *,
     profile: ProfileChoice = None,
-    hints: Sequence[Peak] = (),
+    hints: Sequence[LocalMaximum] = (),
     thorough: bool = True,
-    calibration: Calibration | None = None,
+    calibration: Cutoffs | None = None,
 ) -> Optimum:
     """Maximise, check and give intervals. `hints` and `calibration` come from a similar fit."""
     if (reason := withheld(density, method)) is not None:
         return Optimum(empty_fit(density, method, level, reason))
     try:
-        landscape = Landscape(density, method)
-        mode = Mode.find(landscape, rng, hints, thorough)
+        marginal = Marginal(density, method)
+        mode = Mode.find(marginal, rng, hints, thorough)
         while True:
             try:
                 profiled = _profiled(mode, profile) if method == "mle" else []
-                if not (profiled and landscape.on_data_wall(mode.peak)):
+                if not (profiled and marginal.is_held_by_data(mode.peak)):
                     calibration = None
                 elif calibration is None:
                     calibration = calibrate(mode, profiled, rng)
@@ -80,7 +80,7 @@ def optimise(
                 mode.restart(higher.point)
     except IntractableError as error:
         return Optimum(empty_fit(density, method, level, intractable(density, method, str(error))))
-    landscape.judge_errors(mode.peak.point)
+    marginal.judge_errors(mode.peak.point)
     long = density.blueprint.long
 
     def long_estimates() -> dict[str, Estimate]:
@@ -109,7 +109,7 @@ def optimise(
 _NORMAL: dict[str, IntervalKind] = {"mle": "wald", "map": "normal"}
 
 
-def _cutoff(calibration: Calibration | None, index: int, level: float) -> float:
+def _cutoff(calibration: Cutoffs | None, index: int, level: float) -> float:
     if calibration is not None:
         return calibration.cutoff(index, level)
     return normal_reach(level) ** 2 / 2
@@ -117,7 +117,7 @@ def _cutoff(calibration: Calibration | None, index: int, level: float) -> float:
 
 def profilable(mode: Mode) -> np.ndarray:
     """Flags the quantities that have a profile."""
-    defined = np.isfinite(mode.landscape.quantities(mode.peak.point))
+    defined = np.isfinite(mode.marginal.quantities(mode.peak.point))
     usable = defined & ~mode.conditional & ~mode.unknown & (mode.errors != 0)
     return usable & (mode.peak.curvature is not None)
 
@@ -126,9 +126,9 @@ def _profiled(mode: Mode, choice: ProfileChoice) -> list[int]:
     main, usable = mode.main, profilable(mode)
     if choice is None:
         chosen = np.zeros(main.size, bool)
-        if mode.landscape.surface.size <= MOST_PROFILED:
+        if mode.marginal.surface.size <= MOST_PROFILED:
             chosen = main.flags([v.role != "derived" or v.size <= 10 for v in main.variables])
-        chosen[[index for index in mode.loose if mode.was_walked(index)]] = True
+        chosen[[index for index in mode.unidentified if mode.was_walked(index)]] = True
     elif isinstance(choice, bool):
         chosen = np.full(main.size, choice)
     else:
@@ -138,9 +138,9 @@ def _profiled(mode: Mode, choice: ProfileChoice) -> list[int]:
 
 
 def _estimates(
-    mode: Mode, method: str, level: float, profiled: list[int], calibration: Calibration | None
+    mode: Mode, method: str, level: float, profiled: list[int], calibration: Cutoffs | None
 ) -> dict[str, Estimate]:
-    lows, highs = mode.landscape.density.support(mode.main)
+    lows, highs = mode.marginal.density.support(mode.main)
     estimates = {}
     for index, label in enumerate(mode.main.labels):
         value, error = float(mode.values[index]), float(mode.errors[index])

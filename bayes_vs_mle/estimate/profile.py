@@ -9,17 +9,17 @@ from scipy.optimize import brentq
 
 from bayes_vs_mle.estimate.multistart import best_integers
 from bayes_vs_mle.estimate.starts import is_possible
-from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import (
+    AscentOptions,
+    BoxTransform,
+    LocalMaximum,
     Matrix,
-    Peak,
-    Plan,
     Vector,
-    Warp,
     ascend,
-    axis_basis,
+    diagonal_basis,
     penalised,
-    roughness,
+    rounding_error,
     updated_basis,
 )
 
@@ -42,7 +42,7 @@ class Node:
     drop: float
     point: Vector
     basis: Matrix | None
-    parked: Vector | None = None
+    diverging: Vector | None = None
 
 
 class Profile:
@@ -52,29 +52,31 @@ class Profile:
 
     def __init__(
         self,
-        landscape: Landscape,
-        peak: Peak,
+        marginal: Marginal,
+        peak: LocalMaximum,
         index: int,
         scale: float = nan,
         strict: bool = True,
         also: Vector | None = None,
     ) -> None:
-        self._surface, self._peak, self._strict = landscape.surface, peak, strict
-        self._quantity, self._at = landscape.quantity(index), int(landscape.coordinate[index])
+        self._surface, self._peak, self._strict = marginal.surface, peak, strict
+        self._quantity, self._at = marginal.quantity(index), int(marginal.coordinate[index])
         surface = self._surface
         self.centre = float(self._quantity.value(peak.point))
         self.whole = self._at >= 0 and bool(surface.integer[self._at])
         self._also = [] if also is None else [also]
-        lows, highs = landscape.density.support(landscape.density.main)
+        lows, highs = marginal.density.support(marginal.density.main)
         self.bounds = (float(lows[index]), float(highs[index]))
-        self._on_edge = peak.contact is not None and bool(peak.contact.active.any())
+        self._on_edge = peak.active_set is not None and bool(peak.active_set.active.any())
         # Walls are mostly straight in the coordinates as declared, and are then met in one step.
-        self._on_wall = peak.contact is not None and bool(peak.contact.walls.any())
-        self._parked = self._at >= 0 and peak.parked is not None and bool(peak.parked[self._at])
+        self._on_wall = peak.active_set is not None and bool(peak.active_set.walls.any())
+        self._parked = (
+            self._at >= 0 and peak.diverging is not None and bool(peak.diverging[self._at])
+        )
         self._trusted = isfinite(scale) and scale > 0
         self.scale = scale if self._trusted else self._own_scale()
         basis = peak.basis if self._trusted else None
-        self._nodes = [Node(self.centre, 0.0, peak.point, basis, peak.parked)]
+        self._nodes = [Node(self.centre, 0.0, peak.point, basis, peak.diverging)]
         self._limits: dict[tuple[int, float], float] = {}
 
     def _own_scale(self) -> float:
@@ -88,7 +90,7 @@ class Profile:
             if 0 < scale < inf and not (self._peak.curvature and self._peak.curvature.flat.size):
                 return scale
         moving = np.arange(surface.size) == self._at if self._at >= 0 else ~surface.integer
-        axes = axis_basis(surface.boxed(), point, moving)
+        axes = diagonal_basis(surface.boxed(), point, moving)
         scale = float(abs(axes).max())
         if self._at < 0:  # Whole steps, not slopes: at the end of its range a quantity has none.
             ends = [
@@ -115,7 +117,7 @@ class Profile:
         return node
 
     def noise(self, point: Vector) -> float:
-        return 10 * roughness(self._surface, point)
+        return 10 * rounding_error(self._surface, point)
 
     def _predict(self, level: float, near: Node, side: list[Node]) -> list[Vector]:
         guesses = [near.point]
@@ -140,7 +142,7 @@ class Profile:
     def _solve(self, level: float, near: Node, guesses: list[Vector]) -> Node:
         surface, plan = (
             self._surface,
-            Plan(
+            AscentOptions(
                 1e-9 if self._at >= 0 else 1e-7,
                 warm=True,
                 steps=200 if self._at >= 0 else 60,
@@ -157,9 +159,9 @@ class Profile:
                     found = best_integers(surface, start, held)
                 else:
                     basis = without_axis(near.basis, self._at)
-                    found = ascend(surface, start, plan, basis, held, near.parked)
+                    found = ascend(surface, start, plan, basis, held, near.diverging)
                 drop = self._peak.height - found.height
-                return Node(level, drop, found.point, found.basis, found.parked)
+                return Node(level, drop, found.point, found.basis, found.diverging)
             if alone or self.whole or level in self.bounds:
                 return Node(level, self._peak.height - surface.value(start), start, None)
         # The others must make room first, or the quantity is no coordinate: pull it by a spring.
@@ -172,7 +174,7 @@ class Profile:
         missed = inf
         for stiffness in (10, 1, 1, 1, 1):
             pulled = penalised(surface, self._quantity, target, stiffness * width)
-            point = ascend(pulled, point, plan, basis, parked=near.parked).point
+            point = ascend(pulled, point, plan, basis, diverging=near.diverging).point
             reached = self._quantity.value(point)
             if stiffness == 1 and abs(reached - level) < 1e-3 * width / _SPRING:
                 drop = self._peak.height - surface.value(point)
@@ -252,13 +254,13 @@ class Profile:
 
     def _is_smooth(self) -> bool:
         surface, peak = self._surface, self._peak
-        kinked = self._on_edge or (peak.contact is not None and peak.contact.signs.size > 0)
+        kinked = self._on_edge or (peak.active_set is not None and peak.active_set.signs.size > 0)
         held = peak.basis.shape[1] < surface.size
         return self._trusted and not kinked and not held
 
     def _direct(self, side: int, cutoff: float) -> float | None:
         """Solve for the limit itself, after Venzon and Moolgavkar: a few slopes in all."""
-        warp, peak = Warp(self._surface.lower, self._surface.upper), self._peak
+        warp, peak = BoxTransform(self._surface.lower, self._surface.upper), self._peak
         surface, quantity = warp.surface(self._surface), warp.surface(self._quantity)
         point = warp.free(peak.point)
         basis = peak.basis / warp.unfold(point)[1][:, None]

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.marginal import IntractableError, Landscape
+from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import (
     NUMERICAL_FAILURES,
-    Peak,
-    Surface,
+    BoxTransform,
+    LocalMaximum,
+    Objective,
     Vector,
-    Warp,
     rounded,
     safe_value,
 )
@@ -26,15 +26,15 @@ _MOST_RESIDUALS = 50_000
 class Starts:
     """Candidates drawn from what is known: the start, the prior, the data and the best peak."""
 
-    def __init__(self, landscape: Landscape, rng: np.random.Generator) -> None:
-        self._landscape, self._surface, self._rng = landscape, landscape.surface, rng
-        self._warp = Warp(self._surface.lower, self._surface.upper)
-        observed = [np.ravel(values) for values in landscape.density.observed.values()]
+    def __init__(self, marginal: Marginal, rng: np.random.Generator) -> None:
+        self._landscape, self._surface, self._rng = marginal, marginal.surface, rng
+        self._warp = BoxTransform(self._surface.lower, self._surface.upper)
+        observed = [np.ravel(values) for values in marginal.density.observed.values()]
         data = np.concatenate(
             [values[:: 1 + len(values) // 5000] for values in observed] or [np.zeros(1)]
         )
         self._data = data.astype(float)
-        self._origin = self._surface.clip(np.nan_to_num(landscape.start))
+        self._origin = self._surface.clip(np.nan_to_num(marginal.start))
 
     def feasible(self, off_walls: bool = False) -> Vector:
         """A point of finite density: the given start if it is one."""
@@ -44,10 +44,10 @@ class Starts:
                 edges is None or edges.sides(candidate)[1].all()
             ):
                 return candidate
-        landscape, density = self._landscape, self._landscape.density
-        if landscape.laplace and isfinite(safe_value(density.value("map"))(density.start)):
-            raise landscape.errors.first or IntractableError("their density has no regular peak")
-        raise landscape.errors.first or InputError(
+        marginal, density = self._landscape, self._landscape.density
+        if marginal.laplace and isfinite(safe_value(density.value("map"))(density.start)):
+            raise marginal.errors.first or IntractableError("their density has no regular peak")
+        raise marginal.errors.first or InputError(
             density.damage()
             or "no parameter values were found at which the data are possible; "
             "check the data against the model, or pass start={...}"
@@ -89,18 +89,18 @@ class Starts:
 
     def least_squares(self, start: Vector, brief: bool = False) -> list[Vector]:
         """For a curve with normal errors, Levenberg-Marquardt follows long valleys best."""
-        landscape, density = self._landscape, self._landscape.density
+        marginal, density = self._landscape, self._landscape.density
         program = density.blueprint.simulation.residuals
         rows = density.observations
-        if program is None or landscape.laplace or not len(start) <= rows <= _MOST_RESIDUALS:
+        if program is None or marginal.laplace or not len(start) <= rows <= _MOST_RESIDUALS:
             return []
-        function = landscape.errors.deferred(density.bound(program))
-        widths = function(landscape.fill(start))[1]
+        function = marginal.errors.deferred(density.bound(program))
+        widths = function(marginal.fill(start))[1]
 
         def misses(point: Vector) -> Vector:
-            landscape.calls += 1
+            marginal.calls += 1
             try:
-                scaled = function(landscape.fill(point))[0] / widths
+                scaled = function(marginal.fill(point))[0] / widths
             except NUMERICAL_FAILURES:
                 scaled = np.full(len(widths), np.nan)
             return np.clip(np.nan_to_num(scaled, nan=1e100), -1e100, 1e100)
@@ -131,7 +131,7 @@ class Starts:
             found.append(self._whole(placed(fit.x)))
         return found
 
-    def varied(self, best: Peak, turn: int) -> Vector:
+    def varied(self, best: LocalMaximum, turn: int) -> Vector:
         """Another start, of the kind whose turn it is."""
         rng, point = self._rng, best.point
         kinds = (
@@ -163,7 +163,7 @@ class Starts:
         chosen = self._rng.random(len(point)) < np.where(self._warp.bounded, 0.2, 0.9)
         return self._whole(np.where(usable & chosen, picks, point))
 
-    def _around(self, best: Peak) -> Vector:
+    def _around(self, best: LocalMaximum) -> Vector:
         free = self._warp.free(best.point)
         shift = best.basis @ self._rng.normal(size=best.basis.shape[1])
         shift *= 10 ** self._rng.uniform(0.5, 1.5) / self._warp.unfold(free)[1]
@@ -202,7 +202,7 @@ class Starts:
                 swapped = {k: array[order] for k, array in vectors.items() if len(array) == length}
                 yield self._whole(density.point(arrays | swapped)[self._landscape.kept])
 
-    def scanned(self, best: Peak, index: int) -> list[Vector]:
+    def scanned(self, best: LocalMaximum, index: int) -> list[Vector]:
         """The highest other bumps along one axis: this finds frequencies and change points."""
         surface, centre = self._surface, best.point[index]
         low, high = surface.floor[index], surface.ceiling[index]
@@ -224,8 +224,8 @@ def feasible_start(density: Density, rng: np.random.Generator) -> Vector:
     """Where a sampler can begin when no peak is known."""
     if isfinite(safe_value(density.value("posterior"))(density.start)):
         return density.start
-    return Starts(Landscape(density, "posterior", joint=True), rng).feasible(off_walls=True)
+    return Starts(Marginal(density, "posterior", joint=True), rng).feasible(off_walls=True)
 
 
-def is_possible(surface: Surface, point: Vector) -> bool:
+def is_possible(surface: Objective, point: Vector) -> bool:
     return isfinite(surface.value(surface.clip(point)))

@@ -122,11 +122,15 @@ def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, V
             rising = isinstance(kind, ps.GT | ps.GE)
             tests.setdefault(test.owner.inputs[0], {})[test] = (rising, not rising)
     for z, outcomes in tests.items():
-        slope = _slope(variable, z)
-        if slope is not None and can_cross(z) and not set(outcomes).isdisjoint(ancestors([slope])):
+        factor = _cofactor(variable, z)
+        if (
+            factor is not None
+            and can_cross(z)
+            and not set(outcomes).isdisjoint(ancestors([factor]))
+        ):
             above, below = (
                 substitute(
-                    [slope],
+                    [factor],
                     {t: pt.full_like(z, float(v[side]), t.dtype) for t, v in outcomes.items()},
                 )
                 for side in (0, 1)
@@ -135,7 +139,7 @@ def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, V
     return None
 
 
-def _slope(variable: Var, z: Var) -> Var | None:
+def _cofactor(variable: Var, z: Var) -> Var | None:
     """`variable / z`, if z is a factor of it."""
     if unwrapped(variable) is z:
         return pt.ones((), "float64")
@@ -146,9 +150,9 @@ def _slope(variable: Var, z: Var) -> Var | None:
         return None
     inputs = list(variable.owner.inputs)
     if isinstance(kind, ps.Switch):
-        yes, no = _slope(inputs[1], z), _slope(inputs[2], z)
+        yes, no = _cofactor(inputs[1], z), _cofactor(inputs[2], z)
         return None if yes is None or no is None else pt.switch(inputs[0], yes, no)
     for position in range(len(inputs) if isinstance(kind, ps.Mul) else 1):
-        if (slope := _slope(inputs[position], z)) is not None:
-            return variable.owner.op(*inputs[:position], slope, *inputs[position + 1 :])
+        if (factor := _cofactor(inputs[position], z)) is not None:
+            return variable.owner.op(*inputs[:position], factor, *inputs[position + 1 :])
     return None

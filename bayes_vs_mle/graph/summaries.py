@@ -1,4 +1,4 @@
-"""Dear functions of the data alone, computed once for each data set and then read as data."""
+"""Costly functions of the data alone, computed once for each data set and then read as data."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

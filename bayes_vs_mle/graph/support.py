@@ -1,7 +1,7 @@
 """Read the edges of the support out of a log density.
 
 PyMC writes a support as `switch(inside, logp, -inf)`. Taking the switch apart gives a density
-that extends smoothly past the edge, and a wall: an expression that must not be negative.
+that extends smoothly past the edge, and a constraint: an expression that must not be negative.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,10 +22,10 @@ from bayes_vs_mle.graph.graphs import Var, equals_constant, is_real, scalar_op, 
 
 @dataclass(frozen=True)
 class Requirement:
-    """A condition for a finite density; `wall` is its margin, if it is an inequality."""
+    """A condition for a finite density; `margin` is its margin, if it is an inequality."""
 
     holds: Var
-    wall: Var | None = None
+    margin: Var | None = None
     strict: bool = False  # whether a margin of zero fails
     by_entry: bool = False  # whether a failing entry spoils its own log density and no other
 
@@ -58,7 +58,7 @@ def without_settled_checks(logp: Var, is_settled: Callable[[Requirement], bool])
 
 
 def _summands(variable: Var) -> list[Var]:
-    """The inputs that pass -inf on. Inside a mixture, say, a component's edge is no wall."""
+    """The inputs that pass -inf on. Inside a mixture, say, a component's edge is no constraint."""
     if variable.owner is None:
         return []
     op, inputs, kind = variable.owner.op, variable.owner.inputs, scalar_op(variable)
@@ -108,13 +108,13 @@ def _requirements(condition: Var, truth: bool) -> Iterator[Requirement]:
         if isinstance(kind, ps.GE | ps.GT | ps.LE | ps.LT):
             larger, smaller = inputs if isinstance(kind, ps.GE | ps.GT) == truth else inputs[::-1]
             strict = isinstance(kind, ps.GT | ps.LT) == truth
-            yield from (Requirement(holds, wall, strict) for wall in _margins(larger, smaller))
+            yield from (Requirement(holds, margin, strict) for margin in _margins(larger, smaller))
         else:
             yield Requirement(holds)
 
 
 def _margins(larger: Var, smaller: Var) -> list[Var]:
-    """Smooth walls for `larger >= smaller`: a bound on |x| is two of them."""
+    """Smooth constraints for `larger >= smaller`: a bound on |x| is two of them."""
     bounded = unwrapped(smaller)
     if isinstance(scalar_op(bounded), ps.Abs) and is_real(bounded.owner.inputs[0]):
         return [larger - bounded.owner.inputs[0], larger + bounded.owner.inputs[0]]

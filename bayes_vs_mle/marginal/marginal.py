@@ -10,13 +10,13 @@ import numpy as np
 from bayes_vs_mle.graph import Function
 from bayes_vs_mle.marginal.laplace import IntractableError, Laplace
 from bayes_vs_mle.marginal.model_errors import ModelErrors
-from bayes_vs_mle.model import Density, Objective, Quantities
+from bayes_vs_mle.model import Density, ObjectiveName, Quantities
 from bayes_vs_mle.numerics import (
     NUMERICAL_FAILURES,
-    Edges,
+    Constraints,
+    LocalMaximum,
     Matrix,
-    Peak,
-    Surface,
+    Objective,
     Vector,
     safe_value,
     slope_from_gradient,
@@ -26,14 +26,14 @@ from bayes_vs_mle.numerics import (
 MOST_PARAMETERS = 2500
 
 
-class Landscape:
+class Marginal:
     """`surface` takes the `kept` coordinates; `expand` fills in the others. A `joint` landscape
     keeps them all, and integrates nothing out."""
 
-    def __init__(self, density: Density, objective: Objective, joint: bool = False) -> None:
+    def __init__(self, density: Density, objective: ObjectiveName, joint: bool = False) -> None:
         self.density, self.objective = density, objective
         blueprint = density.blueprint
-        self.kept = np.flatnonzero(joint | ~(blueprint.latent | blueprint.barren))
+        self.kept = np.flatnonzero(joint | ~(blueprint.latent | blueprint.predictive))
         self.start = density.start[self.kept]
         self.laplace: Laplace | None = None
         if len(self.kept) > MOST_PARAMETERS and not joint:
@@ -72,7 +72,7 @@ class Landscape:
         objectives = density.blueprint.objectives
         joint, product = (
             objectives.with_gradient(self.objective),
-            objectives.curvature(self.objective),
+            objectives.hessian_product(self.objective),
         )
         if joint is None or product is None:
             raise IntractableError("PyTensor has no second derivative for this model")
@@ -112,7 +112,7 @@ class Landscape:
         positions[self.kept] = np.arange(len(self.kept))
         return positions[self.density.main.coordinate]
 
-    def quantity(self, index: int) -> Surface:
+    def quantity(self, index: int) -> Objective:
         """One main quantity as a function of the surface's coordinates."""
         if (at := self.coordinate[index]) >= 0:
             return replace(
@@ -124,7 +124,7 @@ class Landscape:
         function = program and deferred(lambda full: density.bound(program)(full, weights))
         return self._surface(deferred(lambda full: density.quantities(full)[index]), function, 0.0)
 
-    def _surface(self, value: Function, function: Any, seconds: float) -> Surface:
+    def _surface(self, value: Function, function: Any, seconds: float) -> Objective:
         density, kept = self.density, self.kept
         whole = len(kept) == density.size
         height = safe_value(value if whole else lambda point: value(self.fill(point)))
@@ -137,11 +137,11 @@ class Landscape:
         if function is not None:
             slope = slope_from_gradient(function if whole else restricted, height)
         integer = density.blueprint.integer[kept]
-        return Surface(
+        return Objective(
             height, slope, density.lower[kept], density.upper[kept], integer, None, seconds
         )
 
-    def _edges(self) -> Edges | None:
+    def _edges(self) -> Constraints | None:
         edges = self.density.edges(self.objective)
         if edges is None:
             return None
@@ -167,17 +167,21 @@ class Landscape:
                 moving = np.where(basis.any(axis=1), moving, 0.0)
             return (moving.dot(basis), *rest)
 
-        return Edges(sides, lagrangian)
+        return Constraints(sides, lagrangian)
 
     def judge_errors(self, point: Vector) -> None:
         """Raise any error of the model's own that occurred near this peak."""
         self.errors.judge(self.expand(point))
 
-    def on_data_wall(self, peak: Peak) -> bool:
+    def is_held_by_data(self, peak: LocalMaximum) -> bool:
         """Whether the data's support holds the peak, as the longest wait holds a bus's period."""
-        density, contact = self.density, peak.contact
+        density, active_set = self.density, peak.active_set
         edges = density.edges(self.objective)
-        if contact and edges and edges.data_walls(self.fill(peak.point))[0][contact.walls].any():
+        if (
+            active_set
+            and edges
+            and edges.set_by_data(self.fill(peak.point))[0][active_set.walls].any()
+        ):
             return True
         for index in np.flatnonzero(self.surface.integer)[:20]:
             priors = density.bound(density.blueprint.objectives.pointwise("prior")[1])

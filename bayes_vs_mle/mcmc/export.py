@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_vs_mle.backend import Program
 from bayes_vs_mle.mcmc.convergence import tail_ess
-from bayes_vs_mle.mcmc.sample import Drawn
+from bayes_vs_mle.mcmc.sample import Sample
 from bayes_vs_mle.model import Density, Quantities, describe
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.results.variable import Variable
@@ -24,7 +24,7 @@ _SAMPLE_DIMS = ("chain", "draw")
 _UNSTORABLE = re.compile(r"[/\x00]|^\.?\Z|^_(?=nc4_non_coord_)")  # in a netCDF file's names
 
 
-def evaluate_draws(drawn: Drawn, program: Program, step: int = 1) -> list[np.ndarray]:
+def evaluate_draws(drawn: Sample, program: Program, step: int = 1) -> list[np.ndarray]:
     """Each of the program's outputs at every `step`-th draw, as (chain, draw, ...)."""
     function, points = drawn.density.bound(program), drawn.chains.points[:, ::step]
 
@@ -37,7 +37,7 @@ def evaluate_draws(drawn: Drawn, program: Program, step: int = 1) -> list[np.nda
     return list(map(np.array, zip(*chains, strict=True)))
 
 
-def build_tree(drawn: Drawn) -> xr.DataTree:
+def build_tree(drawn: Sample) -> xr.DataTree:
     density = drawn.density
     blueprint, count = density.blueprint, drawn.values[..., 0].size
     keys = _keys(blueprint.model.named_vars)

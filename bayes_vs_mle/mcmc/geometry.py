@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayes_vs_mle.marginal import Landscape
+from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import (
     NUMERICAL_FAILURES,
+    BoxTransform,
+    LocalMaximum,
     Matrix,
-    Peak,
-    Shear,
-    Surface,
+    Objective,
+    SlackTransform,
     Vector,
-    Warp,
-    axis_basis,
     axis_scale,
+    diagonal_basis,
     find_peak,
     rounded,
     safe_value,
@@ -38,7 +38,7 @@ _LIGHTEST = 1e-4  # A peak with less of the posterior than this is left to the o
 
 
 @dataclass(frozen=True)
-class Frame:
+class Preconditioner:
     """A peak as an affine map from standard coordinates to free ones."""
 
     centre: Vector
@@ -46,15 +46,17 @@ class Frame:
     log_weight: float = 0.0
 
 
-class Space:
+class UnconstrainedDensity:
     """The log posterior over free coordinates, which cover the whole space."""
 
-    def __init__(self, density: Density, shear: Shear | None = None, stepped: bool = False) -> None:
+    def __init__(
+        self, density: Density, shear: SlackTransform | None = None, stepped: bool = False
+    ) -> None:
         self.density = density
-        self.shear = shear or Shear(density.lower, density.upper)
+        self.shear = shear or SlackTransform(density.lower, density.upper)
         self.integer = density.blueprint.integer
         # Spreading each whole number over its unit interval lets a continuous sampler move it.
-        self.warp = Warp(self.shear.lower, self.shear.upper, ~self.integer)
+        self.warp = BoxTransform(self.shear.lower, self.shear.upper, ~self.integer)
         self._is_warped = bool(self.warp.bounded.any())
         self.smooth = not (stepped or self.integer.any())
 
@@ -105,17 +107,17 @@ class Geometry:
     A `stepped` posterior has jumps, so its gradient is no guide.
     """
 
-    def __init__(self, landscape: Landscape, modes: Sequence[Peak], stepped: bool) -> None:
-        self.landscape, self.stepped = landscape, stepped or bool(landscape.surface.integer.any())
-        kept_shear = unwalled(landscape.surface, modes[0])
+    def __init__(self, marginal: Marginal, modes: Sequence[LocalMaximum], stepped: bool) -> None:
+        self.marginal, self.stepped = marginal, stepped or bool(marginal.surface.integer.any())
+        kept_shear = unwalled(marginal.surface, modes[0])
         self._shear = kept_shear.embedded(
-            (landscape.density.lower, landscape.density.upper), landscape.kept
+            (marginal.density.lower, marginal.density.upper), marginal.kept
         )
-        sheared = kept_shear.surface(landscape.surface)
+        sheared = kept_shear.surface(marginal.surface)
         whole = sheared.integer
-        warp = Warp(sheared.lower, sheared.upper, ~whole)
+        warp = BoxTransform(sheared.lower, sheared.upper, ~whole)
         self.surface, self.warp, self._kept_shear = warp.surface(sheared, True), warp, kept_shear
-        self.peaks: list[Peak] = []
+        self.peaks: list[LocalMaximum] = []
         for mode in modes:
             slack = inside_box(sheared, kept_shear.slack(mode.point), kept_shear.along(mode.basis))
             free = warp.free(slack)
@@ -126,7 +128,7 @@ class Geometry:
                 basis = None
             self._add(find_peak(self.surface, free, basis))
 
-    def _add(self, peak: Peak) -> None:
+    def _add(self, peak: LocalMaximum) -> None:
         # Steps and whole numbers make many small peaks, which a slice sampler crosses unaided.
         crossable = 8.0 if self.stepped else 1e-3
         for other in self.peaks:
@@ -142,13 +144,13 @@ class Geometry:
 
     def prefers_centred(self) -> bool:
         """Random effects that their data pin down well are easier to sample unstandardised."""
-        landscape = self.landscape
-        blueprint, laplace = landscape.density.blueprint, landscape.laplace
+        marginal = self.marginal
+        blueprint, laplace = marginal.density.blueprint, marginal.laplace
         standardised = (
             blueprint.mask(lambda rv: rv in blueprint.symbolic.standardised) & blueprint.latent
         )
         found = (
-            laplace.conditional(landscape.fill(self.parameters(self.peaks[0].point)))
+            laplace.conditional(marginal.fill(self.parameters(self.peaks[0].point)))
             if laplace
             else None
         )
@@ -158,37 +160,39 @@ class Geometry:
             np.median(np.linalg.norm(laplace.deviations(found)[standardised], axis=1)) < 0.55
         )
 
-    def frames(self, landscape: Landscape) -> tuple[Space, list[Frame]]:
-        """The space and a frame for each peak that carries weight. `landscape` is this geometry's
+    def frames(self, marginal: Marginal) -> tuple[UnconstrainedDensity, list[Preconditioner]]:
+        """The space and a frame for each peak that carries weight. `marginal` is this geometry's
         own, or the same one with other coordinates for the latent variables."""
-        space = Space(landscape.density, self._shear, self.stepped)
-        frames = [self._frame(peak, landscape, space) for peak in self.peaks]
+        space = UnconstrainedDensity(marginal.density, self._shear, self.stepped)
+        frames = [self._frame(peak, marginal, space) for peak in self.peaks]
         top = max(frame.log_weight for frame in frames)
         heavy = [frame for frame in frames if frame.log_weight >= top + np.log(_LIGHTEST)]
         return space, sorted(heavy or frames[:1], key=lambda frame: -round(frame.log_weight, 6))
 
-    def _frame(self, peak: Peak, landscape: Landscape, space: Space) -> Frame:
-        surface, kept, size = self.surface, landscape.kept, landscape.density.size
+    def _frame(
+        self, peak: LocalMaximum, marginal: Marginal, space: UnconstrainedDensity
+    ) -> Preconditioner:
+        surface, kept, size = self.surface, marginal.kept, marginal.density.size
         basis = np.hstack([peak.basis, np.eye(surface.size)[:, surface.integer]])
         if basis.shape[1] != surface.size or not _fits(surface, peak, peak.basis):
-            basis = axis_basis(surface, peak.point, ~surface.integer)
+            basis = diagonal_basis(surface, peak.point, ~surface.integer)
             basis = np.hstack([basis, np.eye(surface.size)[:, surface.integer]])
         log_weight = peak.height + np.linalg.slogdet(basis)[1]
         if len(kept) == size:
-            return Frame(peak.point, basis, log_weight)
+            return Preconditioner(peak.point, basis, log_weight)
 
         def lifted(free: Vector) -> Vector:
-            full = space.free(landscape.expand(self.parameters(free)))
+            full = space.free(marginal.expand(self.parameters(free)))
             full[kept] = free
             return full
 
         centre = lifted(peak.point)
-        barren = landscape.density.blueprint.barren
+        predictive = marginal.density.blueprint.predictive
         outer = np.zeros((size, len(kept)))
         outer[kept] = basis
         own = sparse.lil_array((size, size))
-        if (laplace := landscape.laplace) is not None:
-            latent = landscape.density.blueprint.latent
+        if (laplace := marginal.laplace) is not None:
+            latent = marginal.density.blueprint.latent
             # Effects follow an intercept linearly, but a scale only in a funnel: leave scales out.
             for column, shift in enumerate((basis * ~self.warp.bounded[:, None]).T * 1e-2):
                 outer[latent, column] = (lifted(peak.point + shift) - centre)[latent] / 1e-2
@@ -198,27 +202,31 @@ class Geometry:
             for blocks, roots in zip(laplace.blocks, found.roots, strict=True):
                 rows, columns = np.broadcast_arrays(blocks[:, :, None], blocks[:, None, :])
                 own[rows.ravel(), columns.ravel()] = roots.ravel()
-        if barren.any():
-            indices = np.flatnonzero(barren)
-            own[indices, indices] = axis_frame(space, centre, barren).basis.diagonal()[barren]
+        if predictive.any():
+            indices = np.flatnonzero(predictive)
+            own[indices, indices] = axis_frame(space, centre, predictive).basis.diagonal()[
+                predictive
+            ]
         others = np.setdiff1d(np.arange(size), kept)
         joint = sparse.hstack([sparse.csr_array(outer), own.tocsc()[:, others]], format="csr")
-        return Frame(centre, joint.toarray() if size <= _DENSE else joint, log_weight)
+        return Preconditioner(centre, joint.toarray() if size <= _DENSE else joint, log_weight)
 
 
-def axis_frame(space: Space, centre: Vector, chosen: Vector | None = None) -> Frame:
+def axis_frame(
+    space: UnconstrainedDensity, centre: Vector, chosen: Vector | None = None
+) -> Preconditioner:
     """A frame from each axis's own scale, for when no peak is known."""
     value, whole = space.value(), np.full(len(centre), inf)
-    surface = Surface(value, slope_from_values(value), -whole, whole, space.integer)
+    surface = Objective(value, slope_from_values(value), -whole, whole, space.integer)
     scales, height = np.ones(len(centre)), value(centre)
     indices = np.flatnonzero(~space.integer & (True if chosen is None else chosen))
     scales[indices] = [axis_scale(surface, centre, height, index) for index in indices]
-    return Frame(
+    return Preconditioner(
         centre, np.diag(scales) if len(scales) <= _DENSE else sparse.diags_array(scales).tocsr()
     )
 
 
-def _fits(surface: Surface, peak: Peak, basis: Matrix) -> bool:
+def _fits(surface: Objective, peak: LocalMaximum, basis: Matrix) -> bool:
     """Whether a hundredth of each column is a small step, as it is not along a false flat."""
     return all(
         max(surface.value(peak.point + side * column) for side in (0.01, -0.01)) > peak.height - 1
@@ -226,7 +234,7 @@ def _fits(surface: Surface, peak: Peak, basis: Matrix) -> bool:
     )
 
 
-def inside_box(surface: Surface, point: Vector, basis: Matrix) -> Vector:
+def inside_box(surface: Objective, point: Vector, basis: Matrix) -> Vector:
     """`point`, moved off any bound by about a standard error, to where the probability is."""
     point, scales = surface.clip(point), np.linalg.norm(basis, axis=1)
     gaps = np.minimum(point - surface.lower, surface.upper - point)
@@ -241,7 +249,7 @@ def inside_box(surface: Surface, point: Vector, basis: Matrix) -> Vector:
     return point
 
 
-def guarded(function: LogDensity, frame: Frame) -> LogDensity:
+def guarded(function: LogDensity, frame: Preconditioner) -> LogDensity:
     """`function` in a frame's standard coordinates. The sampler takes -inf as a rejection."""
     centre, basis = frame.centre, frame.basis
     transposed = basis.T.tocsr() if sparse.issparse(basis) else np.ascontiguousarray(basis.T)
@@ -257,7 +265,7 @@ def guarded(function: LogDensity, frame: Frame) -> LogDensity:
     return log_density
 
 
-def refitted(frame: Frame, standard: Matrix) -> Frame:
+def refitted(frame: Preconditioner, standard: Matrix) -> Preconditioner:
     """The frame moved and reshaped to fit draws made in it."""
     middle, count, size = np.median(standard, axis=0), *standard.shape
     spread = np.maximum(np.subtract(*np.quantile(standard, [0.9, 0.1], axis=0)) / 2.56, 1e-3)

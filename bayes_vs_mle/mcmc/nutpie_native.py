@@ -14,8 +14,8 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from scipy import sparse
 
 from bayes_vs_mle.backend import Tape, can_cache, machine_source, run_tape
-from bayes_vs_mle.mcmc.geometry import Frame
-from bayes_vs_mle.numerics import Vector, Warp, unfold_one
+from bayes_vs_mle.mcmc.geometry import Preconditioner
+from bayes_vs_mle.numerics import BoxTransform, Vector, unfold_one
 
 register_jitable(unfold_one)
 
@@ -27,7 +27,7 @@ _REJECTED = 1
 class Native:
     """A log density in a frame's standard coordinates."""
 
-    def __init__(self, tape: Tape, warp: Warp, frame: Frame) -> None:
+    def __init__(self, tape: Tape, warp: BoxTransform, frame: Preconditioner) -> None:
         basis, self._tape = sparse.coo_array(frame.basis), tape
         self._lengths = [basis.nnz, len(warp.rows), len(tape.steps), len(tape.cells)]
         self._fixed = [

@@ -9,16 +9,16 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayes_vs_mle.estimate import Mode, empty_fit, feasible_start, model_error
-from bayes_vs_mle.marginal import IntractableError, Landscape
+from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.mcmc import pymc_smc, samplers
 from bayes_vs_mle.mcmc.convergence import median_error
 from bayes_vs_mle.mcmc.export import build_tree, evaluate_draws, summarise
-from bayes_vs_mle.mcmc.geometry import Geometry, Space, axis_frame
+from bayes_vs_mle.mcmc.geometry import Geometry, UnconstrainedDensity, axis_frame
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
-from bayes_vs_mle.mcmc.sample import Drawn, Goal
+from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal
 from bayes_vs_mle.mcmc.strategy import Drawing
 from bayes_vs_mle.mcmc.tails import Tail, slow_tails
-from bayes_vs_mle.model import Density, Objective
+from bayes_vs_mle.model import Density, ObjectiveName
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind
@@ -33,7 +33,7 @@ class Posterior:
     """A fit with the draws behind it; `drawn` is None where no posterior exists."""
 
     fit: Fit
-    drawn: Drawn | None = None
+    drawn: Sample | None = None
 
 
 @silently()
@@ -44,28 +44,28 @@ def sample_posterior(
     rng: np.random.Generator,
     *,
     interval: IntervalKind = "equal-tailed",
-    goal: Goal | None = None,
+    goal: SamplingGoal | None = None,
     thorough: bool = True,
 ) -> Posterior:
     """Sample the posterior, helped by the MAP's `mode` where there is one."""
-    goal = goal or Goal()
+    goal = goal or SamplingGoal()
     geometry, tails = None, list[Tail]()
     if mode is not None and density.blueprint.integer.sum() <= _MOST_INTEGERS_SLICED:
-        objective: Objective = "informed" if density.blueprint.barren.any() else "posterior"
-        irregular = bool(mode.loose) or mode.sharp.any() or mode.peak.verdict == "stalled"
+        objective: ObjectiveName = "informed" if density.blueprint.predictive.any() else "posterior"
+        irregular = bool(mode.unidentified) or mode.sharp.any() or mode.peak.verdict == "stalled"
         stepped = irregular and density.blueprint.objectives.jumps(objective)
         with suppress(IntractableError):  # The sampler needs no integral.
-            surveyed = Geometry(Landscape(density, objective), mode.search.peaks, stepped)
+            surveyed = Geometry(Marginal(density, objective), mode.search.peaks, stepped)
             geometry, tails = surveyed, slow_tails(surveyed, thorough)
-            geometry.landscape.judge_errors(geometry.parameters(geometry.peaks[0].point))
+            geometry.marginal.judge_errors(geometry.parameters(geometry.peaks[0].point))
     if mode is not None and geometry is not None and (found := _improper(geometry, mode, tails)):
         return Posterior(empty_fit(density, "posterior", level, found))
     drawn, peaks = _draw(density, mode, geometry, goal, rng)
     orders = _moment_orders(drawn, geometry, tails, thorough)
     findings = [*_unreliable(drawn, goal), *_heavy(drawn, orders), *_multimodal(drawn, peaks)]
     if mode is not None:
-        landscapes = [each.landscape for each in (geometry, mode) if each]
-        findings += [found for each in landscapes for found in model_error(each, "posterior")][:1]
+        marginals = [each.marginal for each in (geometry, mode) if each]
+        findings += [found for each in marginals for found in model_error(each, "posterior")][:1]
     return Posterior(_fit(drawn, level, interval, orders, findings, thorough), drawn)
 
 
@@ -73,15 +73,15 @@ def _draw(
     density: Density,
     mode: Mode | None,
     geometry: Geometry | None,
-    goal: Goal,
+    goal: SamplingGoal,
     rng: np.random.Generator,
-) -> tuple[Drawn, list[Vector]]:
+) -> tuple[Sample, list[Vector]]:
     """The draws, and the main quantities at each peak that they cover."""
     drawing, blueprint = Drawing(goal, rng), density.blueprint
     if blueprint.roles.simulated:
         return drawing.repeatedly("SMC-ABC", density, lambda n: pymc_smc.abc(density, n, rng)), []
     if blueprint.integer.sum() > _MOST_INTEGERS_SLICED:
-        start = mode.landscape.expand(mode.peak.point) if mode else feasible_start(density, rng)
+        start = mode.marginal.expand(mode.peak.point) if mode else feasible_start(density, rng)
         return drawing.repeatedly(
             "PyMC's compound step", density, lambda n: samplers.compound(density, start, n, rng)
         ), []
@@ -97,7 +97,7 @@ def _draw(
                 peaks[:] = map(other.quantities, centres)
                 yield target
             else:
-                space = Space(other)
+                space = UnconstrainedDensity(other)
                 frame = axis_frame(space, space.free(feasible_start(other, rng)))
                 yield PreconditionedDensity(space, [frame], shaped=False)
 
@@ -106,22 +106,22 @@ def _draw(
 
 def _shaped(geometry: Geometry, density: Density) -> PreconditionedDensity | None:
     """The posterior of `density` in the geometry's frames; None if its latent ones have no mode."""
-    landscape = geometry.landscape
+    marginal = geometry.marginal
     try:
-        if density is not landscape.density:
-            landscape = Landscape(density, landscape.objective)
-        return PreconditionedDensity(*geometry.frames(landscape))
+        if density is not marginal.density:
+            marginal = Marginal(density, marginal.objective)
+        return PreconditionedDensity(*geometry.frames(marginal))
     except (IntractableError, FloatingPointError):
         return None
 
 
 def _labels_moved(geometry: Geometry, coordinates: Sequence[int]) -> Vector:
     """Flags the parameters that these coordinates of the geometry move."""
-    landscape, point = geometry.landscape, geometry.peaks[0].point
-    main = landscape.density.main
+    marginal, point = geometry.marginal, geometry.peaks[0].point
+    main = marginal.density.main
     point = np.where(geometry.warp.bounded, np.clip(point, -5, 5), point)
     step = np.isin(np.arange(len(point)), coordinates) * (0.5 + 0.1 * abs(point))
-    here, there = (landscape.quantities(geometry.parameters(at)) for at in (point, point + step))
+    here, there = (marginal.quantities(geometry.parameters(at)) for at in (point, point + step))
     return (here != there) & main.is_parameter
 
 
@@ -144,7 +144,7 @@ def _improper(geometry: Geometry, mode: Mode, tails: list[Tail]) -> Finding | No
 
 
 def _moment_orders(
-    drawn: Drawn, geometry: Geometry | None, tails: list[Tail], thorough: bool
+    drawn: Sample, geometry: Geometry | None, tails: list[Tail], thorough: bool
 ) -> Vector:
     """For each quantity, the order from which its moments cease to exist."""
     main = drawn.density.main
@@ -174,7 +174,7 @@ def _moment_orders(
     return orders
 
 
-def _heavy(drawn: Drawn, orders: Vector) -> Iterator[Finding]:
+def _heavy(drawn: Sample, orders: Vector) -> Iterator[Finding]:
     if (heavy := np.isfinite(orders)).any():
         labels = tuple(np.array(drawn.density.main.labels)[heavy].tolist())
         missing = (
@@ -187,7 +187,7 @@ def _heavy(drawn: Drawn, orders: Vector) -> Iterator[Finding]:
         yield Finding("heavy_tail", labels, message, "posterior")
 
 
-def _unreliable(drawn: Drawn, goal: Goal) -> Iterator[Finding]:
+def _unreliable(drawn: Sample, goal: SamplingGoal) -> Iterator[Finding]:
     if drawn.meets(goal):
         return
     labels = tuple(np.array(drawn.density.main.labels)[drawn.failing(goal)].tolist())
@@ -203,7 +203,7 @@ def _unreliable(drawn: Drawn, goal: Goal) -> Iterator[Finding]:
     yield Finding("sampler_unreliable", labels, message, "posterior")
 
 
-def _multimodal(drawn: Drawn, peaks: list[Vector]) -> Iterator[Finding]:
+def _multimodal(drawn: Sample, peaks: list[Vector]) -> Iterator[Finding]:
     if len(peaks) < 2:
         return
     main, series = drawn.density.main, drawn.values.reshape(-1, drawn.values.shape[-1])
@@ -243,7 +243,7 @@ def _estimates(
 
 
 def _fit(
-    drawn: Drawn,
+    drawn: Sample,
     level: float,
     interval: IntervalKind,
     orders: Vector,

@@ -7,9 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from bayes_vs_mle.backend import Tape
-from bayes_vs_mle.mcmc.geometry import Frame, LogDensity, Space, guarded, refitted
+from bayes_vs_mle.mcmc.geometry import (
+    LogDensity,
+    Preconditioner,
+    UnconstrainedDensity,
+    guarded,
+    refitted,
+)
 from bayes_vs_mle.mcmc.nutpie_native import Native
-from bayes_vs_mle.mcmc.warp_u import Overlay
+from bayes_vs_mle.mcmc.warp_u import WarpU
 from bayes_vs_mle.numerics import Matrix, Vector, slope_from_values
 
 _CALLBACK_SECONDS = 2e-5  # from the sampler into Python, through the frame and the warp
@@ -20,12 +26,16 @@ _MOST_LOOPED = 20_000  # entries in a frame, past which BLAS beats compiled loop
 class PreconditionedDensity:
     """A space seen through its frames: what a sampler explores."""
 
-    def __init__(self, space: Space, frames: Sequence[Frame], shaped: bool = True) -> None:
+    def __init__(
+        self, space: UnconstrainedDensity, frames: Sequence[Preconditioner], shaped: bool = True
+    ) -> None:
         self.space, self.frames, self.shaped = space, frames, shaped
         self.size = space.density.size
-        self._overlay = Overlay(frames) if len(frames) > 1 else None
+        self._overlay = WarpU(frames) if len(frames) > 1 else None
         # A second frame on top follows what earlier draws showed.
-        self.outer = Frame(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
+        self.outer = (
+            Preconditioner(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
+        )
         self._value = space.value()
         self._normal_drop = (np.sqrt(self.size) + 2) ** 2 / 2
         self._tape: Tape | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from pymc.smc.kernels import IMH
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.mcmc.geometry import Space
+from bayes_vs_mle.mcmc.geometry import UnconstrainedDensity
 from bayes_vs_mle.mcmc.samplers import CHAINS, Chains
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Matrix, Vector, safe_value
@@ -51,7 +51,7 @@ def abc(density: Density, draws: int, rng: np.random.Generator) -> Chains:
 
 def _population(density: Density, draws: int, rng: np.random.Generator) -> tuple[Matrix, int]:
     """The final particles, and the number of simulations that they took."""
-    space, calls = Space(density), 0
+    space, calls = UnconstrainedDensity(density), 0
     everything, place = space.value(), space.points
     closeness = density.bound(density.blueprint.simulation.closeness)
     potentials = density.bound(density.blueprint.simulation.potentials)

@@ -11,7 +11,7 @@ from bayes_vs_mle.numerics import Vector
 
 
 @dataclass(frozen=True)
-class Goal:
+class SamplingGoal:
     """When to stop drawing."""
 
     ess: float = 1000
@@ -26,7 +26,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Sample:
     """Chains in the coordinates of `density`, with the main quantities and their diagnostics."""
 
     sampler: str
@@ -45,15 +45,15 @@ class Drawn:
     def ess(self) -> float:
         return float(np.nanmin([*self.ess_bulk, *self.ess_tail, np.inf]))
 
-    def failing(self, goal: Goal) -> Vector:
+    def failing(self, goal: SamplingGoal) -> Vector:
         """Flags the quantities that miss the goal."""
         return (np.fmin(self.ess_bulk, self.ess_tail) < goal.ess) | (self.r_hat > goal.r_hat)
 
-    def meets(self, goal: Goal) -> bool:
+    def meets(self, goal: SamplingGoal) -> bool:
         return not self.failing(goal).any() and self.divergent <= goal.divergent
 
 
-def diagnosed(sampler: str, density: Density, chains: Chains) -> Drawn:
+def diagnosed(sampler: str, density: Density, chains: Chains) -> Sample:
     values = quantities_at(density, chains.points)
     series = np.moveaxis(values, -1, 0)
     spread = np.ptp(series, axis=(1, 2))
@@ -66,7 +66,7 @@ def diagnosed(sampler: str, density: Density, chains: Chains) -> Drawn:
         bulk[varies], tail[varies], r_hat[varies] = mixing(series[varies])
     if not np.ptp(chains.points, axis=(0, 1))[~density.blueprint.integer].all():
         bulk[:] = 1.0  # A chain that never moved has no variance for ArviZ to judge.
-    return Drawn(sampler, density, chains, values, bulk, tail, r_hat)
+    return Sample(sampler, density, chains, values, bulk, tail, r_hat)
 
 
 def quantities_at(density: Density, points: np.ndarray) -> np.ndarray:

@@ -60,12 +60,12 @@ class Stride:
     depth: int = 10
 
     @property
-    def is_hasty(self) -> bool:
+    def is_truncated(self) -> bool:
         return self.longest is not None
 
     def settings(self) -> dict[str, Any]:
         common = {"target_accept": self.accept, "maxdepth": self.depth}
-        if not self.is_hasty:
+        if not self.is_truncated:
             return common
         steps = dict.fromkeys(("initial_step", "max_step_size"), self.longest)
         return {**common, **steps, "exact_normal_trajectory": True}

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_vs_mle.mcmc import samplers
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
-from bayes_vs_mle.mcmc.sample import Drawn, Goal, diagnosed
+from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal, diagnosed
 from bayes_vs_mle.mcmc.samplers import Chains, Stride, Tuning
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Matrix
@@ -27,12 +27,12 @@ _THREE_STEPS = Stride(0.75, longest=1.0, depth=2)
 class Drawing:
     """Runs samplers on targets, and keeps the best result."""
 
-    def __init__(self, goal: Goal, rng: np.random.Generator) -> None:
+    def __init__(self, goal: SamplingGoal, rng: np.random.Generator) -> None:
         self._goal, self._rng = goal, rng
         self._seconds, self._calls = 0.0, 0
-        self._results: list[Drawn] = []
+        self._results: list[Sample] = []
 
-    def best_of(self, targets: Iterator[PreconditionedDensity]) -> Drawn:
+    def best_of(self, targets: Iterator[PreconditionedDensity]) -> Sample:
         """Try each target with ever more careful samplers, until one meets the goal."""
         kept: list[PreconditionedDensity] = []
         for target in targets:
@@ -46,7 +46,7 @@ class Drawing:
         tactics = [partial(self._with_slices, target)] * sliceable
         if target.space.smooth:
             # Against a wall or a jump, shorter steps are the less promising of the two.
-            position = len(tactics) if target.space.density.has_walls_or_jumps() else 0
+            position = len(tactics) if target.space.density.has_constraints_or_jumps() else 0
             tactics.insert(position, partial(self._with_nuts, target, [Stride(0.995)]))
         for tactic in tactics:
             if not (self._results and self._is_spent()) and tactic():
@@ -62,13 +62,13 @@ class Drawing:
         if not target.is_near_normal():
             return [Stride(self._goal.accept), Stride(0.97)]
         departure = target.departure()
-        hasty = _ONE_STEP if departure < 0.5 else _THREE_STEPS
+        truncated = _ONE_STEP if departure < 0.5 else _THREE_STEPS
         gains = departure < 0.5 or (departure < 4 and target.size > 5)
         # Short paths never reach a far tail, and no diagnostic would show it.
         safe = gains and target.size <= _MOST_HASTY and target.has_light_tails()
-        return [hasty, *bold] if safe else bold
+        return [truncated, *bold] if safe else bold
 
-    def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Drawn:
+    def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Sample:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
         draws = ceil(1.5 * self._goal.ess)
         while True:
@@ -79,7 +79,7 @@ class Drawing:
                 return self._best()
             draws = min(ceil(draws * self._shortfall(drawn)), MOST_DRAWS)
 
-    def _best(self) -> Drawn:
+    def _best(self) -> Sample:
         goal = self._goal
         return max(
             self._results,
@@ -92,7 +92,7 @@ class Drawing:
     def _is_spent(self) -> bool:
         return self._seconds > self._goal.seconds
 
-    def _shortfall(self, drawn: Drawn) -> float:
+    def _shortfall(self, drawn: Sample) -> float:
         return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.3, 6))
 
     def _with_nuts(self, target: PreconditionedDensity, strides: Sequence[Stride]) -> bool:
@@ -119,7 +119,7 @@ class Drawing:
             )
             chains = samplers.nuts(target.log_density(), starts, tuning, self._rng)
             self._calls += chains.work
-            if not stride.is_hasty:
+            if not stride.is_truncated:
                 usual = float(chains.statistics["n_steps"].mean())
             self._seconds += chains.work * each
             return chains
@@ -127,16 +127,16 @@ class Drawing:
         # Each failure teaches the target its shape. Only divergences call for shorter steps.
         waiting, retries = list(strides), 2
         while waiting:
-            hasty = waiting[0].is_hasty
+            truncated = waiting[0].is_truncated
             try:
-                if self._extend("NUTS", target, partial(run, waiting[0]), hasty):
+                if self._extend("NUTS", target, partial(run, waiting[0]), truncated):
                     return True
             except samplers.NoStartError:
                 return False
             divergent = self._results[-1].divergent
-            if self._is_spent() or (divergent > 0.05 and density.has_walls_or_jumps()):
+            if self._is_spent() or (divergent > 0.05 and density.has_constraints_or_jumps()):
                 break
-            if hasty or divergent > goal.divergent or not retries:
+            if truncated or divergent > goal.divergent or not retries:
                 waiting.pop(0)
             else:
                 retries -= 1
@@ -161,17 +161,19 @@ class Drawing:
         name: str,
         target: PreconditionedDensity,
         run: Callable[[Matrix, int], Chains],
-        hasty: bool = False,
+        truncated: bool = False,
     ) -> bool:
         """Lengthen the chains while that is all they need. If not, the target learns from them,
-        unless the sampler was `hasty` and so is itself the likely cause."""
+        unless the sampler was `truncated` and so is itself the likely cause."""
         goal, density = self._goal, target.space.density
         before = self._seconds
         # Where draws are dear it is better to ask for too few, and top them up.
-        dear = (
-            density.cost.seconds > _DEAR_SECONDS and goal.draws == Goal.draws and target.size < 30
+        costly = (
+            density.cost.seconds > _DEAR_SECONDS
+            and goal.draws == SamplingGoal.draws
+            and target.size < 30
         )
-        standard = run(target.starts(goal.chains, self._rng), 450 if dear else goal.draws)
+        standard = run(target.starts(goal.chains, self._rng), 450 if costly else goal.draws)
         chains = replace(standard, points=target.points(standard.points, self._rng))
         while True:
             drawn = diagnosed(name, density, chains)
@@ -188,10 +190,10 @@ class Drawing:
                 drawn.divergent > goal.divergent
                 or fresh
                 or stuck
-                or (hasty and drawn.ess < drawn.values[..., 0].size / 8)
+                or (truncated and drawn.ess < drawn.values[..., 0].size / 8)
                 or min(more, affordable) < length / 5
             ):
-                if not hasty:
+                if not truncated:
                     target.learn(standard.points)
                 return False
             extra = run(standard.points[:, -1], int(min(more, affordable)))

@@ -9,7 +9,15 @@ from math import inf, isfinite, log
 import numpy as np
 
 from bayes_vs_mle.mcmc.geometry import Geometry
-from bayes_vs_mle.numerics import Matrix, Peak, Plan, Surface, ascend, axis_basis, measure
+from bayes_vs_mle.numerics import (
+    AscentOptions,
+    LocalMaximum,
+    Matrix,
+    Objective,
+    ascend,
+    diagonal_basis,
+    measure,
+)
 
 _DEPTH = 20.0  # What lies further below the peak than this is out of any sampler's reach.
 _MOST_WALKED = 30
@@ -32,7 +40,7 @@ class Tail:
 def slow_tails(geometry: Geometry, thorough: bool = True) -> list[Tail]:
     """The tails that are improper, or too heavy for a variance."""
     surface, peak = geometry.surface, geometry.peaks[0]
-    proper = geometry.landscape.density.blueprint.is_proper
+    proper = geometry.marginal.density.blueprint.is_proper
     quick = thorough and surface.size <= 6 and surface.seconds < 3e-4
     flat = peak.curvature.flat if peak.curvature else peak.basis[:, :0]
     order = np.argsort(-abs(flat).sum(axis=1), kind="stable")
@@ -61,7 +69,7 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
     """Follow the marginal density outwards, by the Laplace approximation over the others."""
     surface, peak = geometry.surface, geometry.peaks[0]
     logarithmic, held = geometry.warp.bounded[index], np.arange(surface.size) == index
-    unit = float(axis_basis(surface, peak.point, held)[index, 0])
+    unit = float(diagonal_basis(surface, peak.point, held)[index, 0])
     basis: Matrix | None = None
     if peak.verdict == "converged" and peak.curvature and not peak.curvature.flat.size:
         spread = float(np.linalg.norm(peak.basis[index]))
@@ -75,7 +83,9 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
         level = origin + side * distance
         share = (level - point[index]) / ((point[index] - previous[index]) or inf)
         guesses = (np.where(held, level, at) for at in (point, point + share * (point - previous)))
-        found = ascend(surface, max(guesses, key=surface.value), Plan(1e-6, True, 60), basis, held)
+        found = ascend(
+            surface, max(guesses, key=surface.value), AscentOptions(1e-6, True, 60), basis, held
+        )
         if not isfinite(found.height):
             return inf
         basis, volume = _width(surface, found)
@@ -91,13 +101,13 @@ def _index(geometry: Geometry, index: int, side: int) -> float:
     return float(np.median(slopes[-3:]))
 
 
-def _width(surface: Surface, peak: Peak) -> tuple[Matrix, float]:
+def _width(surface: Objective, peak: LocalMaximum) -> tuple[Matrix, float]:
     """A basis that fits the peak, and the log of its volume."""
     basis, moving = peak.basis, peak.basis.any(axis=1)
     if not moving.any() or moving.sum() != basis.shape[1]:
         return basis, 0.0
     # Edges have no curvature, but the climb's basis already reflects them.
-    if peak.contact is None or not (peak.contact.signs.size or peak.contact.active.any()):
+    if peak.active_set is None or not (peak.active_set.signs.size or peak.active_set.active.any()):
         curvature = measure(surface, peak.point, basis)
         basis = basis if curvature.flat.size else curvature.basis
     return basis, float(np.linalg.slogdet(basis[moving])[1])

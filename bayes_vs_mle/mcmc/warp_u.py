@@ -12,14 +12,14 @@ from math import inf
 import numpy as np
 from scipy import sparse
 
-from bayes_vs_mle.mcmc.geometry import Frame, LogDensity
+from bayes_vs_mle.mcmc.geometry import LogDensity, Preconditioner
 from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Matrix, Vector
 
 _FREEDOM = 6.0  # The shares come from Student kernels, whose tails leave no point unclaimed.
 
 
-class Overlay:
-    def __init__(self, frames: Sequence[Frame]) -> None:
+class WarpU:
+    def __init__(self, frames: Sequence[Preconditioner]) -> None:
         self._centres = np.array([frame.centre for frame in frames])
         self._bases = np.array(
             [f.basis.toarray() if sparse.issparse(f.basis) else f.basis for f in frames]

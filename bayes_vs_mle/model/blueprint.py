@@ -23,7 +23,7 @@ class Form:
 
     centred: bool = False  # normal random effects are coordinates themselves, not standardised
     weighted: bool = False  # each observation carries a weight
-    any_data: bool = False  # no wall or kink is discarded because the present data cannot reach it
+    any_data: bool = False  # constraints and kinks are kept even if these data cannot reach them
     plain: bool = False  # PyMC's graph, rewritten and evaluated by PyTensor alone
     differences: bool = False  # PyTensor's gradient is not used
 
@@ -90,8 +90,8 @@ class Blueprint:
         return self.mask(lambda rv: rv in self.roles.latent)
 
     @cached_property
-    def barren(self) -> np.ndarray:
-        return self.mask(lambda rv: rv in self.roles.barren)
+    def predictive(self) -> np.ndarray:
+        return self.mask(lambda rv: rv in self.roles.predictive)
 
     @cached_property
     def is_proper(self) -> bool:

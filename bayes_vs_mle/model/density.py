@@ -19,7 +19,7 @@ from bayes_vs_mle.model.blueprint import Blueprint, Cost, Form
 from bayes_vs_mle.model.initial import initial_values
 from bayes_vs_mle.model.logps import Logps
 from bayes_vs_mle.model.lowering import tensor_model
-from bayes_vs_mle.model.objectives import Objective
+from bayes_vs_mle.model.objectives import ObjectiveName
 from bayes_vs_mle.model.quantities import Quantities
 from bayes_vs_mle.model.reference import Evaluation
 from bayes_vs_mle.model.roles import read_roles
@@ -32,12 +32,12 @@ _MOST_DESCRIBED = 6  # values in a message
 
 
 @dataclass(frozen=True)
-class BoundEdges:
-    """The kinks and walls of an objective; `EdgePrograms` describes the functions."""
+class BoundConstraints:
+    """The kinks and constraints of an objective; `ConstraintPrograms` describes the functions."""
 
     sides: Function
     lagrangian: Function
-    data_walls: Function
+    set_by_data: Function
 
 
 class Density:
@@ -167,7 +167,7 @@ class Density:
         """The first few parameters at `point`, for a message."""
         symbolic, shown = self.blueprint.symbolic, []
         for rv, part in symbolic.slices.items():
-            if symbolic.charts[rv].is_identity:
+            if symbolic.bijectors[rv].is_identity:
                 values = [f"{value:.6g}" for value in point[part][:_MOST_DESCRIBED]]
                 values += ["…"] * (part.stop - part.start > _MOST_DESCRIBED)
                 shown.append(f"{rv.name} = " + (f"[{', '.join(values)}]" if rv.ndim else values[0]))
@@ -284,11 +284,11 @@ class Density:
             np.where(own, self.upper[group.coordinate], highs),
         )
 
-    def value(self, objective: Objective) -> Callable[[Vector], float]:
+    def value(self, objective: ObjectiveName) -> Callable[[Vector], float]:
         function = self.bound(self.blueprint.objectives.value(objective))
         return lambda point: function(point)[0]
 
-    def value_and_gradient(self, objective: Objective) -> Function | None:
+    def value_and_gradient(self, objective: ObjectiveName) -> Function | None:
         program = self.blueprint.objectives.with_gradient(objective)
         return self.bound(program) if program else None
 
@@ -327,12 +327,12 @@ class Density:
 
         return call
 
-    def edges(self, objective: Objective) -> BoundEdges | None:
+    def edges(self, objective: ObjectiveName) -> BoundConstraints | None:
         programs = self.blueprint.objectives.edges(objective)
         if programs is None:
             return None
-        return BoundEdges(
-            *map(self.bound, (programs.sides, programs.lagrangian, programs.data_walls))
+        return BoundConstraints(
+            *map(self.bound, (programs.sides, programs.lagrangian, programs.set_by_data))
         )
 
     def prior_draw(self, rng: np.random.Generator) -> Vector:
@@ -363,10 +363,10 @@ class Density:
         edges = self.edges("posterior")
         return edges is not None and edges.sides(self.start)[0].size > 0
 
-    def has_walls_or_jumps(self) -> bool:
+    def has_constraints_or_jumps(self) -> bool:
         edges = self.edges("posterior")
-        walls = edges is not None and edges.sides(self.start)[1].size > 0
-        return walls or self.blueprint.objectives.jumps("posterior")
+        margins = edges is not None and edges.sides(self.start)[1].size > 0
+        return margins or self.blueprint.objectives.jumps("posterior")
 
 
 def _fitted(name: str, value: Any, root: Var) -> np.ndarray:

@@ -27,35 +27,35 @@ from bayes_vs_mle.graph import (
     total,
     without_settled_checks,
 )
-from bayes_vs_mle.model.reachability import Reach
+from bayes_vs_mle.model.reachability import Reachability
 from bayes_vs_mle.model.symbolic import Symbolic
 
-Objective = Literal["mle", "map", "informed", "posterior"]
-Term = Literal["likelihood", "latent", "prior", "jacobian", "barren"]
+ObjectiveName = Literal["mle", "map", "informed", "posterior"]
+Term = Literal["likelihood", "latent", "prior", "jacobian", "predictive"]
 
-TERMS: dict[Objective, tuple[Term, ...]] = {
+TERMS: dict[ObjectiveName, tuple[Term, ...]] = {
     "mle": ("likelihood", "latent"),
     "map": ("likelihood", "latent", "prior"),
     "informed": ("likelihood", "latent", "prior", "jacobian"),
-    "posterior": ("likelihood", "latent", "prior", "jacobian", "barren"),
+    "posterior": ("likelihood", "latent", "prior", "jacobian", "predictive"),
 }
 
 
 @dataclass(frozen=True)
-class EdgePrograms:
-    """`sides` gives (kinks, walls) at a point. `lagrangian` also takes a sign for each kink and a
-    multiplier for each wall, and gives (gradient, kinks, walls, the kinks' weights)."""
+class ConstraintPrograms:
+    """`sides` gives (kinks, margins) at a point. `lagrangian` also takes the kinks' signs and the
+    constraints' multipliers, and gives (gradient, kinks, margins, the kinks' weights)."""
 
     sides: Program
     lagrangian: Program
-    data_walls: Program  # flags the walls that the likelihood sets
+    set_by_data: Program  # flags the constraints that the likelihood sets
 
 
 @dataclass(frozen=True)
 class _Built:
     value: Var
     holds: Var
-    slope: list[Var] | None
+    gradient: list[Var] | None
 
 
 class Objectives:
@@ -72,8 +72,8 @@ class Objectives:
         self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.roles.latent]
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
-        self._walls: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
-        self._reach = Reach(symbolic, any_data or symbolic.plain)
+        self._margins: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._reach = Reachability(symbolic, any_data or symbolic.plain)
         for variable, logp in symbolic.logps.items():
             self._add(variable, logp, weighted)
         for rv in symbolic.pieces:
@@ -84,16 +84,16 @@ class Objectives:
         self.value = cache(self._value)
         self.edges = cache(self._edges)
         self._edges_of = cache(self._edge_programs)
-        self.curvature = cache(self._curvature)
-        self._curvature_of = cache(self._curvature_program)
+        self.hessian_product = cache(self._product)
+        self._product_of = cache(self._product_program)
         self.term_value = cache(self._term_value)
         self.pointwise = cache(self._pointwise)
         self.jumps = cache(self._jumps)
 
     def term_of(self, variable: Var) -> Term:
         roles = self.symbolic.roles
-        if variable in roles.barren:
-            return "barren"
+        if variable in roles.predictive:
+            return "predictive"
         side = roles.sides.get(variable) or roles.constants.get(variable)
         if variable.name in self.symbolic.observed or side == "likelihood":
             return "likelihood"
@@ -104,7 +104,7 @@ class Objectives:
         return self.term_of(rv) if integrated else "jacobian"
 
     def suits(self, data: Data) -> bool:
-        """Whether the walls and kinks that were discarded are out of reach with these data too."""
+        """Whether the discarded constraints and kinks are out of reach with these data too."""
         if data is self.symbolic.data:
             return True
         for objective in TERMS:  # This settles every kink that will ever be asked about.
@@ -136,8 +136,8 @@ class Objectives:
         elif variable.name in symbolic.observed and not symbolic.plain:
             smooth = self._shorter(variable, smooth)
         self._parts[term].append(smooth)
-        chart = symbolic.charts.get(variable)
-        boxed = chart is not None and (chart.implies_support or term == "latent")
+        bijector = symbolic.bijectors.get(variable)
+        boxed = bijector is not None and (bijector.implies_support or term == "latent")
         fixed = []
         for needed in requirements:
             if not symbolic.depends_on_parameters(needed.holds):
@@ -145,7 +145,7 @@ class Objectives:
             elif reach.always_holds(needed):
                 continue
             elif not boxed and reach.can_rest_on(needed):
-                self._walls[term].append(needed.wall)
+                self._margins[term].append(needed.margin)
             else:
                 self._holds[term].append(needed.holds)
         if fixed:
@@ -156,8 +156,8 @@ class Objectives:
         value_of = self.symbolic.value_of
         if not needed.by_entry or value_of(needed.holds).shape != value_of(logp).shape:
             return needed
-        wall = None if needed.wall is None else pt.switch(counted, needed.wall, np.inf)
-        return replace(needed, holds=needed.holds | ~counted, wall=wall)
+        margin = None if needed.margin is None else pt.switch(counted, needed.margin, np.inf)
+        return replace(needed, holds=needed.holds | ~counted, margin=margin)
 
     def _shorter(self, rv: Var, logp: Var) -> Var:
         """A cheaper expression with the same sum, where there is one."""
@@ -182,82 +182,87 @@ class Objectives:
         """All terms are rewritten together, so that they share their work."""
         terms = [term for term, parts in self._parts.items() if parts]
         conditions = [
-            _all([*self._holds[term], *(wall >= 0 for wall in self._walls[term])]) for term in terms
+            _all([*self._holds[term], *(margin >= 0 for margin in self._margins[term])])
+            for term in terms
         ]
         graphs = self.symbolic.stabilised(
             [*(total(self._parts[term]) for term in terms), *conditions]
         )
-        slopes = [self._gradients(value, self._pieces) for value in graphs[: len(terms)]]
-        flat = iter(simplified([*graphs, *(part for slope in slopes for part in slope or ())]))
+        gradients = [self._gradients(value, self._pieces) for value in graphs[: len(terms)]]
+        flat = iter(
+            simplified([*graphs, *(part for gradient in gradients for part in gradient or ())])
+        )
         values, conditions = ([next(flat) for _ in terms] for _ in range(2))
-        slopes = [slope and [next(flat) for _ in slope] for slope in slopes]
-        return dict(zip(terms, map(_Built, values, conditions, slopes), strict=True))
+        gradients = [gradient and [next(flat) for _ in gradient] for gradient in gradients]
+        return dict(zip(terms, map(_Built, values, conditions, gradients), strict=True))
 
-    def _support_terms(self, objective: Objective) -> tuple[Term, ...]:
+    def _support_terms(self, objective: ObjectiveName) -> tuple[Term, ...]:
         # The MLE ignores the prior's weight but keeps to its support.
         return TERMS["map" if objective == "mle" else objective]
 
-    def _sum(self, objective: Objective) -> tuple[Var, list[Var] | None]:
+    def _sum(self, objective: ObjectiveName) -> tuple[Var, list[Var] | None]:
         built = [self._built[term] for term in TERMS[objective] if term in self._built]
         value = _added(term.value for term in built)
         for term in self._support_terms(objective):
-            if self._holds[term] or self._walls[term]:
+            if self._holds[term] or self._margins[term]:
                 value = pt.switch(self._built[term].holds, value, -np.inf)
-        slopes = [term.slope for term in built if term.slope is not None]
-        if len(slopes) < len(built):
+        gradients = [term.gradient for term in built if term.gradient is not None]
+        if len(gradients) < len(built):
             return value, None
-        return value, [_added(parts) for parts in zip(*slopes, strict=True)]
+        return value, [_added(parts) for parts in zip(*gradients, strict=True)]
 
-    def _smooth(self, objective: Objective) -> Program:
+    def _smooth(self, objective: ObjectiveName) -> Program:
         """Gives (value, gradient), or (value,) where PyTensor knows no gradient."""
-        value, slope = self._sum(objective)
-        outputs = [value] if slope is None else [value, _vector(slope)]
+        value, gradient = self._sum(objective)
+        outputs = [value] if gradient is None else [value, _vector(gradient)]
         return self.symbolic.program(outputs, rewrite=False)
 
-    def with_gradient(self, objective: Objective) -> Program | None:
+    def with_gradient(self, objective: ObjectiveName) -> Program | None:
         """As `smooth`; None where there is no gradient."""
         program = self.smooth(objective)
         return program if len(program.outputs) > 1 else None
 
-    def _value(self, objective: Objective) -> Program:
+    def _value(self, objective: ObjectiveName) -> Program:
         return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
 
-    def _raw(self, objective: Objective) -> Var:
+    def _raw(self, objective: ObjectiveName) -> Var:
         return total(part for term in TERMS[objective] for part in self._parts[term])
 
-    def has_latent_kinks(self, objective: Objective) -> bool:
+    def has_latent_kinks(self, objective: ObjectiveName) -> bool:
         """Whether a kink moves with a latent variable."""
         arguments = [
             k.argument for k in split_kinks(self._raw(objective), self._reach.can_cross)[1]
         ]
         return not dependents(arguments, self._latent).isdisjoint(arguments)
 
-    def _jumps(self, objective: Objective) -> bool:
-        if self.symbolic.plain:  # Its walls and kinks are not read.
+    def _jumps(self, objective: ObjectiveName) -> bool:
+        if self.symbolic.plain:  # Its constraints and kinks are not read.
             return True
         return has_jumps(
             split_kinks(self._raw(objective), self._reach.can_cross)[0], self._reach.can_cross
         )
 
-    def _parts_moved(self, objective: Objective, pieces: list[Var]) -> tuple[Var, ...]:
+    def _parts_moved(self, objective: ObjectiveName, pieces: list[Var]) -> tuple[Var, ...]:
         """Objectives that differ only in other parts share their derivatives in these pieces."""
         parts = [part for term in TERMS[objective] for part in self._parts[term]]
         moved = dependents(parts, pieces)
         return tuple(part for part in parts if part in moved)
 
-    def _edges(self, objective: Objective) -> EdgePrograms | None:
+    def _edges(self, objective: ObjectiveName) -> ConstraintPrograms | None:
         if self.symbolic.plain:
             return None
-        tagged = [(t, wall) for t in self._support_terms(objective) for wall in self._walls[t]]
+        tagged = [
+            (t, margin) for t in self._support_terms(objective) for margin in self._margins[t]
+        ]
         return self._edges_of(self._parts_moved(objective, self._pieces), tuple(tagged))
 
     def _edge_programs(
         self, parts: tuple[Var, ...], tagged: tuple[tuple[Term, Var], ...]
-    ) -> EdgePrograms | None:
+    ) -> ConstraintPrograms | None:
         logp, kinks = split_kinks(total(parts), self._reach.can_cross)
         if not kinks and not tagged:
             return None
-        walls = flattened(pt.minimum(wall, np.float64(1e300)) for _, wall in tagged)
+        margins = flattened(pt.minimum(margin, np.float64(1e300)) for _, margin in tagged)
         natural: dict[Var, Var] = {}
         frozen: dict[Var, Var] = {}
         signs, multipliers = pt.dvector("signs"), pt.dvector("multipliers")
@@ -269,35 +274,37 @@ class Objectives:
             block = pt.specify_shape(block, kink.sign.type.shape) if plain.ndim else block
             frozen |= {kink.sign: block, kink.offset: pt.zeros_like(plain)}
             offset = offset + plain.size
-        unbounded = flattened(pt.switch(pt.isinf(wall), 0.0, wall) for _, wall in tagged)
+        unbounded = flattened(pt.switch(pt.isinf(margin), 0.0, margin) for _, margin in tagged)
         (cost,) = self.symbolic.stabilised(
             [logp + (multipliers * unbounded).sum() if tagged else logp]
         )
-        slopes = self._gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
-        if slopes is None:
+        gradients = self._gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
+        if gradients is None:
             return None
         arguments = flattened(kink.argument for kink in kinks)
         count = len(self._pieces)
-        outputs = [flattened(slopes[:count]), arguments, walls, flattened(slopes[count:])]
-        flags = flattened(pt.full_like(wall, float(term == "likelihood")) for term, wall in tagged)
+        outputs = [flattened(gradients[:count]), arguments, margins, flattened(gradients[count:])]
+        flags = flattened(
+            pt.full_like(margin, float(term == "likelihood")) for term, margin in tagged
+        )
         program = self.symbolic.program
-        return EdgePrograms(
-            program(substitute([arguments, walls], natural), rewrite=False),
+        return ConstraintPrograms(
+            program(substitute([arguments, margins], natural), rewrite=False),
             program(substitute(outputs, frozen), signs, multipliers),
             program([flags], rewrite=False),
         )
 
-    def _curvature(self, objective: Objective) -> Program | None:
+    def _product(self, objective: ObjectiveName) -> Program | None:
         """Gives the Hessian times the second argument, a direction among the latent variables."""
-        return self._curvature_of(self._parts_moved(objective, self._latent))
+        return self._product_of(self._parts_moved(objective, self._latent))
 
-    def _curvature_program(self, parts: tuple[Var, ...]) -> Program | None:
+    def _product_program(self, parts: tuple[Var, ...]) -> Program | None:
         symbolic, latent, direction = self.symbolic, self._latent, pt.dvector("direction")
-        slope = self._gradients(self.symbolic.stabilised([total(parts)])[0], latent)
-        if slope is None:
+        gradient = self._gradients(self.symbolic.stabilised([total(parts)])[0], latent)
+        if gradient is None:
             return None
         views = symbolic.views(direction)
-        along = total(part * views[piece] for part, piece in zip(slope, latent, strict=True))
+        along = total(part * views[piece] for part, piece in zip(gradient, latent, strict=True))
         product = self._gradients(along, self._pieces)
         return symbolic.program([flattened(product)], direction) if product else None
 

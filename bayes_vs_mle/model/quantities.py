@@ -39,7 +39,7 @@ class Quantities:
         """For each quantity, the coordinate that it equals, or -1."""
         index = np.full(self.size, -1)
         for rv, part in self._symbolic.slices.items():
-            if rv.name in self.slices and self._symbolic.charts[rv].is_identity:
+            if rv.name in self.slices and self._symbolic.bijectors[rv].is_identity:
                 index[self.slices[rv.name]] = np.arange(part.start, part.stop)
         return index
 
@@ -80,8 +80,8 @@ class Quantities:
         weights = pt.vector("weights", dtype="float64")
         flat = flattened(self._graphs)
         cost = pt.switch(pt.eq(weights, 0), 0.0, weights * flat).sum()
-        slope = self._symbolic.gradients(cost, list(self._symbolic.pieces.values()))
-        return self._symbolic.program([cost, flattened(slope)], weights) if slope else None
+        gradient = self._symbolic.gradients(cost, list(self._symbolic.pieces.values()))
+        return self._symbolic.program([cost, flattened(gradient)], weights) if gradient else None
 
 
 def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, Quantities]:
@@ -102,7 +102,7 @@ def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, 
         shape, size = np.shape(value), np.size(value)
         role: Role = "derived"
         if source in symbolic.pieces:
-            role = "latent" if source in roles.latent | roles.barren else "parameter"
+            role = "latent" if source in roles.latent | roles.predictive else "parameter"
         is_long = role == "derived" and (
             not lengths.isdisjoint(shape)
             or size > _LONG_WITHOUT_DATA

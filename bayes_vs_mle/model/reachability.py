@@ -1,4 +1,4 @@
-"""Which walls and kinks the parameters can reach.
+"""Which constraints and kinks the parameters can reach.
 
 Some are out of reach only because of the present data. Those verdicts are kept, so that other data
 can be tested against them.
@@ -15,7 +15,7 @@ from bayes_vs_mle.model.symbolic import Symbolic
 type Test = Callable[[Ranges, Var], bool]
 
 
-class Reach:
+class Reachability:
     """With `any_data`, no verdict rests on the data."""
 
     def __init__(self, symbolic: Symbolic, any_data: bool) -> None:
@@ -28,19 +28,19 @@ class Reach:
     def always_holds(self, needed: Requirement) -> bool:
         """Whether a requirement fails at most on the edge of the region that it allows."""
         lasting = self._symbolic.lasting_ranges
-        return self._has_margin(needed) and lasting.never_negative(needed.wall)
+        return self._has_margin(needed) and lasting.never_negative(needed.margin)
 
     def can_rest_on(self, needed: Requirement) -> bool:
-        """Whether an optimum could lie on a requirement's wall. On a singular matrix, none can."""
-        if not (self._has_margin(needed) and self._glides(needed.wall)):
+        """Whether an optimum could have a margin of zero. On a singular matrix, none can."""
+        if not (self._has_margin(needed) and self._is_continuous(needed.margin)):
             return False
-        if any("linalg" in type(core_op(node)).__module__ for node in toposort([needed.wall])):
+        if any("linalg" in type(core_op(node)).__module__ for node in toposort([needed.margin])):
             return False
-        return not self._holds_now(Ranges.never_negative, needed.wall)
+        return not self._holds_now(Ranges.never_negative, needed.margin)
 
     def can_cross(self, variable: Var) -> bool:
         """Whether a continuous parameter can move `variable` through zero."""
-        return self._glides(variable) and not self._holds_now(Ranges.keeps_sign, variable)
+        return self._is_continuous(variable) and not self._holds_now(Ranges.keeps_sign, variable)
 
     def is_unchanged_by(self, data: Data) -> bool:
         built = self._symbolic.data
@@ -50,12 +50,12 @@ class Reach:
         return all(test(ranges, variable) for test, variable in self._assumed)
 
     def _has_margin(self, needed: Requirement) -> bool:
-        """Whether `wall >= 0` differs from the requirement on an edge at most."""
-        if needed.wall is None:
+        """Whether `margin >= 0` differs from the requirement on an edge at most."""
+        if needed.margin is None:
             return False
-        return not (needed.strict and has_plateaus(needed.wall, self._pieces))
+        return not (needed.strict and has_plateaus(needed.margin, self._pieces))
 
-    def _glides(self, variable: Var) -> bool:
+    def _is_continuous(self, variable: Var) -> bool:
         return variable in dependents([variable], self._continuous)
 
     @cached_property

@@ -21,13 +21,13 @@ class Evaluation:
 
 
 class Reference:
-    """Only the charts are shared with the density: they say which values a point stands for."""
+    """Only the bijectors are shared with the density: they turn a point into values."""
 
     def __init__(self, symbolic: Symbolic, derived: list[str]) -> None:
         self._symbolic, self._derived = symbolic, derived
         model, source = symbolic.model, symbolic.source
         self._free = [source.stand_ins[rv] for rv in model.free_RVs]
-        self._charts = Interpreter(
+        self._bijectors = Interpreter(
             list(symbolic.pieces.values()),
             [*map(symbolic.values.get, self._free), *map(symbolic.log_jacobian, model.free_RVs)],
             compile_loops=False,
@@ -49,12 +49,12 @@ class Reference:
         """With `stabilise`, the graphs are first rewritten as PyMC does before it compiles them.
         That takes long, and matters only where rounding spoils a formula as it is written."""
         symbolic, count = self._symbolic, len(self._free)
-        charts = self._charts.bind(data)
+        bijectors = self._bijectors.bind(data)
         graphs = (self._stabilised if stabilise else self._as_written).bind(data)
 
         def evaluate(point: np.ndarray) -> Evaluation:
             pieces = symbolic.pieces
-            placed = charts(*symbolic.split(point).values())
+            placed = bijectors(*symbolic.split(point).values())
             values = placed[:count]
             rest = iter(graphs(*values))
             return Evaluation(

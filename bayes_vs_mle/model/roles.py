@@ -19,7 +19,7 @@ from bayes_vs_mle.terms import marked_side
 
 @dataclass(frozen=True)
 class Roles:
-    """`barren` variables touch no data, as missing values and forecasts do: they integrate to 1.
+    """No data depend on `predictive` variables, such as forecasts, so they integrate to 1.
 
     `sides` holds the Potentials that depend on a parameter, and `constants` the others.
     """
@@ -29,7 +29,7 @@ class Roles:
     imputed: Mapping[Var, Var]  # missing entries, and the Deterministic that they complete
     parents: Mapping[Var, set[Var]]
     latent: set[Var]
-    barren: set[Var]
+    predictive: set[Var]
     offsets: tuple[str, ...]  # standard normal arrays that look like non-centred effects
     simulated: bool
 
@@ -63,23 +63,25 @@ def read_roles(
     # A transform such as `ordered` cuts a density off, and what remains does not integrate to 1.
     cut_off = [v for v in free - informed if parents[v] and _restricts(v, model)]
     informed |= {*cut_off, *_closure(cut_off, parents)}
-    barren = {v for v in free - informed if parents[v] or v in imputed}
+    predictive = {v for v in free - informed if parents[v] or v in imputed}
     if latent is None:
-        chosen = {v for v in free - barren if v in imputed or v in cut_off or parents[v] - direct}
+        chosen = {
+            v for v in free - predictive if v in imputed or v in cut_off or parents[v] - direct
+        }
         for variable in model.free_RVs:  # In order of definition, so parents come first.
-            if variable not in barren and parents[variable] & chosen:
+            if variable not in predictive and parents[variable] & chosen:
                 chosen.add(variable)
     else:
-        chosen = _named(model, latent) - barren
-    if not free - chosen - barren:
+        chosen = _named(model, latent) - predictive
+    if not free - chosen - predictive:
         raise InputError("every variable is latent, which leaves no parameter to estimate")
     offsets = tuple(
         v.name
         for v in model.free_RVs
-        if v.ndim and v not in chosen | barren and not parents[v] and _is_normal(v)
+        if v.ndim and v not in chosen | predictive and not parents[v] and _is_normal(v)
     )
     simulated = any(isinstance(v.owner.op, SimulatorRV) for v in model.basic_RVs)
-    return Roles(sides, constants, imputed, parents, chosen, barren, offsets, simulated)
+    return Roles(sides, constants, imputed, parents, chosen, predictive, offsets, simulated)
 
 
 def _marks(model: pm.Model, given: Mapping[str, str]) -> dict[Var, str | None]:

@@ -27,7 +27,7 @@ from bayes_vs_mle.graph import (
     widened_type,
     with_short_softmax,
 )
-from bayes_vs_mle.model import parametrisations
+from bayes_vs_mle.model import bijectors
 from bayes_vs_mle.model.logps import Logps
 from bayes_vs_mle.model.roles import Roles
 
@@ -55,13 +55,17 @@ class Symbolic:
         self.rng = random_generator_type("rng")
         self.standardised = {
             rv
-            for rv in (() if plain else roles.barren if centred else roles.latent | roles.barren)
+            for rv in (
+                () if plain else roles.predictive if centred else roles.latent | roles.predictive
+            )
             if type(rv.owner.op) in (NormalRV, MvNormalRV) and not model.rvs_to_transforms[rv]
         }
         self._at_start = {self.stand_ins[rv]: pt.constant(value) for rv, value in initial.items()}
-        self.charts = {rv: self._chart(rv) for rv in model.free_RVs}
+        self.bijectors = {rv: self._bijector(rv) for rv in model.free_RVs}
         wide = {self.stand_ins[rv]: widened_type(rv)() for rv in model.free_RVs}
-        forward = [chart.coordinate(self.stand_ins[rv]) for rv, chart in self.charts.items()]
+        forward = [
+            bijector.coordinate(self.stand_ins[rv]) for rv, bijector in self.bijectors.items()
+        ]
         self._forward = self.compile(list(wide.values()), in_double_precision(forward, wide))
         self.pieces = {
             rv: pt.tensor(dtype="float64", shape=np.shape(part))
@@ -73,7 +77,7 @@ class Symbolic:
         }
         self.values: dict[Var, Var] = {}
         for rv, piece in self.pieces.items():
-            value = self.charts[rv].value(piece)
+            value = self.bijectors[rv].value(piece)
             if rv.type.dtype != "float64":
                 value = value.astype(rv.type.dtype)
             (self.values[self.stand_ins[rv]],) = substitute([value], self.values)
@@ -128,7 +132,7 @@ class Symbolic:
         return check_parameters(logp, self.parameters_of(rv)[1] > 0, msg="sigma > 0")
 
     def log_jacobian(self, rv: Var) -> Var:
-        return self.in_coordinates([self.charts[rv].log_jacobian(self.pieces[rv])])[0]
+        return self.in_coordinates([self.bijectors[rv].log_jacobian(self.pieces[rv])])[0]
 
     @cached_property
     def box(self) -> Program:
@@ -136,7 +140,7 @@ class Symbolic:
         sides = []
         for rv, piece in self.pieces.items():
             blank = pt.zeros(piece.type.shape, "float64")
-            sides += [blank + side for side in self.charts[rv].box(blank)]
+            sides += [blank + side for side in self.bijectors[rv].box(blank)]
         return self.compile([], sides)
 
     def ranges_given(self, data: Data) -> Ranges:
@@ -189,23 +193,25 @@ class Symbolic:
         """The arguments of a variable's distribution, in the pieces."""
         return self.in_coordinates(rv.owner.op.dist_params(rv.owner))
 
-    def _chart(self, rv: Var) -> parametrisations.Chart:
+    def _bijector(self, rv: Var) -> bijectors.Bijector:
         transform = self.model.rvs_to_transforms[rv]
         inputs = self.source.of_values(rv.owner.inputs) if transform else []
         if rv in self.standardised:
             mean, spread = self.source.of_values(rv.owner.op.dist_params(rv.owner))
             if rv.owner.op.ndim_supp:
-                return parametrisations.whitened_chart(mean, spread, self._is_square)
-            return parametrisations.standardised_chart(mean, spread)
+                return bijectors.whitened(mean, spread, self._is_square)
+            return bijectors.standardised(mean, spread)
         if rv in self.roles.latent:
-            return parametrisations.unconstrained_chart(transform, inputs)
-        chart = parametrisations.natural_chart(transform, inputs, self._at_start)
-        return parametrisations.non_negative(chart) if rv in self._effects_scales else chart
+            return bijectors.unconstrained(transform, inputs)
+        bijector = bijectors.natural(transform, inputs, self._at_start)
+        return bijectors.non_negative(bijector) if rv in self._effects_scales else bijector
 
     @cached_property
     def _effects_scales(self) -> set[Var]:
         """They must be positive whatever their priors allow, and an optimum can lie at zero."""
-        effects = [v for v in self.roles.latent | self.roles.barren if type(v.owner.op) is NormalRV]
+        effects = [
+            v for v in self.roles.latent | self.roles.predictive if type(v.owner.op) is NormalRV
+        ]
         return {unwrapped(rv.owner.op.dist_params(rv.owner)[1]) for rv in effects}
 
     def _is_square(self, matrix: Var) -> bool:

@@ -13,7 +13,7 @@ import pymc as pm
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.graph import Function
 from bayes_vs_mle.model.density import Density
-from bayes_vs_mle.model.objectives import TERMS, Objective
+from bayes_vs_mle.model.objectives import TERMS, ObjectiveName
 from bayes_vs_mle.model.reference import Evaluation
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.runtime import (
@@ -33,7 +33,7 @@ _RANDOM = 1e-2  # a difference in log density between two evaluations at one poi
 _DOUBLE, _SINGLE = (1e-9, 1e-12), (1e-5, 1e-6)
 _QUANTITY_SHAKE = 1e-6
 _NOISE_PROBES, _NOISE_MARGIN = 4, 10
-_OFF_WALL, _OFF_BOUND = 1e-9, 1e-3  # shares of the way to the start
+_OFF_CONSTRAINT, _OFF_BOUND = 1e-9, 1e-3  # shares of the way to the start
 _NEARBY = (0.1, 1e-3)  # relative distances of a point in general position
 _DIFFERENCE_STEPS = (1e-3, 1e-4)  # shares of that distance
 _GRADIENT_TOLERANCE = 1e-3  # loose, as an ODE solver's gradient is approximate
@@ -117,7 +117,7 @@ def verify_start(density: Density) -> None:
 
 def verify(
     density: Density,
-    objective: Objective,
+    objective: ObjectiveName,
     points: Sequence[Vector],
     around: Sequence[Vector] | None = None,
 ) -> None:
@@ -176,7 +176,7 @@ def outermost(density: Density, draws: np.ndarray) -> list[Vector]:
 class _Check:
     """Compares vectors that hold the objective, once for each evaluator, and the quantities."""
 
-    def __init__(self, density: Density, objective: Objective) -> None:
+    def __init__(self, density: Density, objective: ObjectiveName) -> None:
         self._density, self._objective = density, objective
         blueprint = density.blueprint
         programs = [blueprint.objectives.value(objective), blueprint.objectives.smooth(objective)]
@@ -228,8 +228,8 @@ class _Check:
         inward = (density.jittered(density.start, _NEARBY[-1]) - point) * ~density.blueprint.integer
         gap = np.minimum(point - density.lower, density.upper - point)
         yield point
-        yield point + _OFF_WALL * inward
-        yield point + np.where(gap < _OFF_BOUND * abs(inward), _OFF_BOUND, _OFF_WALL) * inward
+        yield point + _OFF_CONSTRAINT * inward
+        yield point + np.where(gap < _OFF_BOUND * abs(inward), _OFF_BOUND, _OFF_CONSTRAINT) * inward
 
     def _beyond_rounding(self, point: Vector) -> Vector:
         density, rng = self._density, np.random.default_rng(0)
@@ -247,10 +247,10 @@ class _Check:
         return _differ(self._ours(point), theirs, allowed + _NOISE_MARGIN * noise)
 
     def _ours(self, point: Vector) -> Vector:
-        heights = [_finite(each, point) for each in self._evaluators]
-        if heights[1] == -inf:  # Only the gradient may have failed, and differences replace it.
-            heights[1] = heights[0]
-        parts = [np.array(heights)]
+        totals = [_finite(each, point) for each in self._evaluators]
+        if totals[1] == -inf:  # Only the gradient may have failed, and differences replace it.
+            totals[1] = totals[0]
+        parts = [np.array(totals)]
         for group in self._groups:
             try:
                 values = self._density.bound(group.values)(point)[0]
@@ -270,16 +270,16 @@ class _Check:
         except NumericalError:
             counts = len(self._evaluators), sum(group.size for group in self._groups)
             return np.full(sum(counts), -inf), np.repeat([0, inf], counts)
-        height, magnitude = self._total(found)
+        total, magnitude = self._total(found)
         arrays = [found.arrays[v.name] for group in self._groups for v in group.variables]
         quantities = np.concatenate([np.ravel(array) for array in arrays], dtype=float)
         floor = self._shake * abs(point).max()
         return (
-            np.r_[[height] * len(self._evaluators), quantities],
+            np.r_[[total] * len(self._evaluators), quantities],
             np.r_[
                 [_NEGLIGIBLE + self._tolerance * magnitude] * len(self._evaluators),
                 # Where the density is zero, nothing is reported.
-                floor + self._tolerance * abs(quantities) + (0 if isfinite(height) else inf),
+                floor + self._tolerance * abs(quantities) + (0 if isfinite(total) else inf),
             ],
         )
 
@@ -300,10 +300,10 @@ class _Check:
                 parts.append(logp)
             elif objectives.term_of(variable) == "prior":  # The MLE keeps to its support.
                 possible &= not np.isneginf(logp).any()
-        height = sum(float(np.sum(part, dtype=float)) for part in parts)
-        if not (possible and isfinite(height)):
+        total = sum(float(np.sum(part, dtype=float)) for part in parts)
+        if not (possible and isfinite(total)):
             return -inf, 0.0
-        return height, sum(float(np.sum(np.abs(part))) for part in parts)
+        return total, sum(float(np.sum(np.abs(part))) for part in parts)
 
 
 def _differ(ours: Vector, theirs: Vector, allowed: Vector) -> Vector:
@@ -321,12 +321,12 @@ def _finite(function: Callable[[Vector], Sequence[Any]], point: Vector) -> float
 
 def _nearby(density: Density, point: Vector) -> Iterator[tuple[Vector, Vector]]:
     """Points near this one where the density is not zero, each with the step to it."""
-    height = density.bound(density.blueprint.objectives.value("posterior"))
+    function = density.bound(density.blueprint.objectives.value("posterior"))
     for distance in _NEARBY:
         step = density.jittered(point, distance) - point
         level = -inf
         with _unless_the_model_fails():
-            level = _finite(height, point + step)
+            level = _finite(function, point + step)
         if isfinite(level):
             yield point + step, step
 
@@ -336,15 +336,15 @@ def _check_derivatives(density: Density, point: Vector, step: Vector) -> None:
     dropped as touching none."""
     blueprint = density.blueprint
     objectives = blueprint.objectives
-    if blueprint.barren.any():
+    if blueprint.predictive.any():
         informed = density.bound(objectives.value("map"))
-        here, there = (_finite(informed, point - s * step * blueprint.barren) for s in (0, 1))
+        here, there = (_finite(informed, point - s * step * blueprint.predictive) for s in (0, 1))
         if abs(here - there) > _NEGLIGIBLE + _DOUBLE[0] * abs(here):
             raise MismatchError("the data depend on a variable that was taken to touch none")
     if (program := objectives.with_gradient("posterior")) is None:
         return
     try:
-        height, gradient = density.bound(program)(point)
+        total, gradient = density.bound(program)(point)
     except NumericalError:
         return
     value = density.bound(objectives.value("posterior"))
@@ -352,15 +352,15 @@ def _check_derivatives(density: Density, point: Vector, step: Vector) -> None:
     for owner in np.unique(owners):
         direction = step * (owners == owner)
         parts = np.where(direction == 0, 0.0, gradient * direction)
-        slopes = []
+        quotients = []
         for length in _DIFFERENCE_STEPS:
             ahead, behind = (_finite(value, point + s * length * direction) for s in (1, -1))
-            slopes.append((ahead - behind) / (2 * length))
-            allowed = _GRADIENT_TOLERANCE * abs(parts).sum() + _NOISE_MARGIN * np.ptp(slopes)
-            if not abs(slopes[-1] - parts.sum()) > allowed + _DOUBLE[1] * abs(height) / length:
+            quotients.append((ahead - behind) / (2 * length))
+            allowed = _GRADIENT_TOLERANCE * abs(parts).sum() + _NOISE_MARGIN * np.ptp(quotients)
+            if not abs(quotients[-1] - parts.sum()) > allowed + _DOUBLE[1] * abs(total) / length:
                 break
         else:
             raise GradientMismatchError(
                 f"at {density.describe(point)}, the gradient gives a slope of {parts.sum():.6g} "
-                f"and differences give {slopes[-1]:.6g}"
+                f"and differences give {quotients[-1]:.6g}"
             )

@@ -7,7 +7,7 @@ from math import isfinite, sqrt
 import numpy as np
 
 from bayes_vs_mle.numerics.hessian import bending, difference_step, symmetric
-from bayes_vs_mle.numerics.objective import Matrix, Surface, Vector
+from bayes_vs_mle.numerics.objective import Matrix, Objective, Vector
 
 _MOST_DIFFERENCED = 300
 
@@ -24,7 +24,7 @@ class Ascent:
 
 
 @dataclass(frozen=True)
-class Plan:
+class AscentOptions:
     """`warm` trusts the basis that is passed in. `known` ends a climb that nears a known peak."""
 
     tolerance: float = 1e-9
@@ -46,12 +46,14 @@ def updated_basis(
     return basis + basis.dot(step)[:, None] * row, slope + slope.dot(step) * row
 
 
-def is_fading(gain: float, basis: Matrix, leash: Vector) -> bool:
-    return gain < 2e-5 and bool(((basis * basis).sum(axis=1) * leash).max() > 2500)
+def is_fading(gain: float, basis: Matrix, step_limited: Vector) -> bool:
+    return gain < 2e-5 and bool(((basis * basis).sum(axis=1) * step_limited).max() > 2500)
 
 
-def climb(surface: Surface, point: Vector, basis: Matrix, plan: Plan, leash: Vector) -> Ascent:
-    """Go uphill within the span of `basis`. A first try moves no `leash` coordinate by over 4."""
+def climb(
+    surface: Objective, point: Vector, basis: Matrix, plan: AscentOptions, step_limited: Vector
+) -> Ascent:
+    """Go uphill within the span of `basis`. `step_limited` coordinates first move 4 at most."""
     height, slope = surface.slope(point, basis)
     size = basis.shape[1]
     if not isfinite(height) or not size:
@@ -67,11 +69,11 @@ def climb(surface: Surface, point: Vector, basis: Matrix, plan: Plan, leash: Vec
         gain = float(slope.dot(slope))
         if gain < plan.tolerance + 1e-15 * abs(height):
             return Ascent(point, height, basis, True)
-        if plan.wary and is_fading(gain, basis, leash):
+        if plan.wary and is_fading(gain, basis, step_limited):
             return Ascent(point, height, basis, True, paused=True)
         if plan.known is not None and plan.known(point, height):
             break
-        found = _line_search(surface, point, height, basis, slope, leash)
+        found = _line_search(surface, point, height, basis, slope, step_limited)
         if found is None:
             if age == 0 or size > _MOST_DIFFERENCED:
                 break
@@ -84,12 +86,17 @@ def climb(surface: Surface, point: Vector, basis: Matrix, plan: Plan, leash: Vec
 
 
 def _line_search(
-    surface: Surface, point: Vector, height: float, basis: Matrix, slope: Vector, leash: Vector
+    surface: Objective,
+    point: Vector,
+    height: float,
+    basis: Matrix,
+    slope: Vector,
+    step_limited: Vector,
 ) -> tuple[float, Vector, float, Vector] | None:
     direction, rise = basis.dot(slope), float(slope.dot(slope))
     if not isfinite(rise):
         return None
-    length = 4 / max(4.0, float(np.abs(direction * leash).max()))
+    length = 4 / max(4.0, float(np.abs(direction * step_limited).max()))
     first = length
     for _ in range(30):
         trial = point + length * direction
@@ -104,7 +111,7 @@ def _line_search(
         return None
     # Scales can be wrong by many powers of ten, so a step that is still rising is stretched.
     if length == first and new_slope.dot(slope) > 0.3 * rise:
-        stride, before = float(np.abs(direction * leash).max()), height
+        stride, before = float(np.abs(direction * step_limited).max()), height
         for _ in range(80):
             if length * stride > 2 and level - before < 0.03:
                 break

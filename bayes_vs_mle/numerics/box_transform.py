@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_vs_mle.numerics.objective import Edges, Matrix, Surface, Vector
+from bayes_vs_mle.numerics.objective import Constraints, Matrix, Objective, Vector
 
 _LOOPED = 8  # Up to this many bounded coordinates, a Python loop beats NumPy's overhead.
 _LARGEST = 300.0
@@ -25,7 +25,7 @@ def unfold_one(
     return point, span * ratio * left * left, 2 * left - 1, volume
 
 
-class Warp:
+class BoxTransform:
     """Maps free coordinates u to a point of the box; only `chosen` bounded coordinates bend."""
 
     def __init__(self, lower: Vector, upper: Vector, chosen: Vector | bool = True) -> None:
@@ -84,7 +84,7 @@ class Warp:
             volume += more
         return point, stretch, volume, pull
 
-    def surface(self, inner: Surface, jacobian: bool = False) -> Surface:
+    def surface(self, inner: Objective, jacobian: bool = False) -> Objective:
         """`inner` in free coordinates; as a density, with `jacobian`."""
         if not self.rows:
             return inner
@@ -110,6 +110,6 @@ class Warp:
                 rise, *rest = given.lagrangian(point, stretch[:, None] * basis, *duals)
                 return (rise + pull.dot(basis) if jacobian else rise, *rest)
 
-            edges = Edges(lambda free: given.sides(place(free)[0]), lagrangian)
+            edges = Constraints(lambda free: given.sides(place(free)[0]), lagrangian)
         whole = np.full(inner.size, inf)
         return replace(inner, value=value, slope=slope, lower=-whole, upper=whole, edges=edges)

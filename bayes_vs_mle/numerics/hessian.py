@@ -9,14 +9,14 @@ from math import inf, isfinite, sqrt
 
 import numpy as np
 
-from bayes_vs_mle.numerics.objective import Matrix, Surface, Vector
+from bayes_vs_mle.numerics.objective import Matrix, Objective, Vector
 
 _EPSILON = float(np.finfo(float).eps)
 _FLAT = 2e11  # A direction this many times longer than the axes' own scales has no curvature.
 
 
 @dataclass(frozen=True)
-class Curvature:
+class Hessian:
     """`basis @ basis.T` is the inverse of minus the Hessian, the `flat` directions left out."""
 
     basis: Matrix
@@ -28,7 +28,7 @@ class Curvature:
     bent: bool = False  # higher derivatives forced shorter steps
 
 
-def axis_scale(surface: Surface, point: Vector, height: float, index: int | np.integer) -> float:
+def axis_scale(surface: Objective, point: Vector, height: float, index: int | np.integer) -> float:
     """The distance along one axis over which the surface bends by about one unit."""
     wanted = max(0.3, 1e-9 * abs(height))
     size = abs(point[index])
@@ -53,7 +53,7 @@ def axis_scale(surface: Surface, point: Vector, height: float, index: int | np.i
     return max(size, 1.0)
 
 
-def axis_basis(surface: Surface, point: Vector, moving: Vector) -> Matrix:
+def diagonal_basis(surface: Objective, point: Vector, moving: Vector) -> Matrix:
     """One column for each moving coordinate, as long as that axis's scale."""
     height, indices = surface.value(point), np.flatnonzero(moving)
     basis = np.zeros((len(point), len(indices)))
@@ -70,7 +70,7 @@ def difference_step(point: Vector, basis: Matrix, slope: Vector) -> Vector:
 
 
 def bending(
-    surface: Surface, point: Vector, basis: Matrix, steps: Vector, slope: Vector | None = None
+    surface: Objective, point: Vector, basis: Matrix, steps: Vector, slope: Vector | None = None
 ) -> tuple[Matrix, Vector]:
     """Minus the Hessian in `basis`, not yet symmetric, and the steps that were usable.
 
@@ -101,7 +101,7 @@ def jitters(point: Vector, moving: Vector) -> list[Vector]:
     return [point + ulps * signs, point - ulps, point - 2 * ulps * signs]
 
 
-def roughness(surface: Surface, point: Vector) -> float:
+def rounding_error(surface: Objective, point: Vector) -> float:
     """The rounding error in the surface's height near `point`."""
     level = surface.value(point)
     moving = ~surface.integer & ~surface.on_bound(point)
@@ -112,14 +112,14 @@ def roughness(surface: Surface, point: Vector) -> float:
     return max(filter(isfinite, (abs(surface.value(at) - level) for at in others)), default=0.0)
 
 
-def measure(surface: Surface, point: Vector, basis: Matrix) -> Curvature:
+def measure(surface: Objective, point: Vector, basis: Matrix) -> Hessian:
     """The curvature at `point`, within the span of `basis`, which need only be a rough guess."""
     flat = basis[:, :0]
     units = None
     slope, noise, shortening = np.zeros(0), 0.0, 1.0
     for _ in range(12):
         if not basis.shape[1]:
-            return Curvature(basis, flat, np.zeros(0), 0.0)
+            return Hessian(basis, flat, np.zeros(0), 0.0)
         slope = surface.slope(point, basis)[1]
         nearby = [
             surface.slope(other, basis)[1] - slope
@@ -139,13 +139,13 @@ def measure(surface: Surface, point: Vector, basis: Matrix) -> Curvature:
                 shortening /= 10
                 continue
             uphill = basis[:, 0] if bends[0] < 0 else None
-            return Curvature(basis, flat, slope, noise, uphill, bent=shortening < 1)
+            return Hessian(basis, flat, slope, noise, uphill, bent=shortening < 1)
         if abs(bends).min() < 1e-3:
             moving = basis.any(axis=1)
             if units is None:
-                units = np.where(moving, axis_basis(surface, point, moving).sum(axis=1), 1.0)
+                units = np.where(moving, diagonal_basis(surface, point, moving).sum(axis=1), 1.0)
             cramped = (axes**2).T @ (used < 1e-3 * steps) > 0.5
             long = np.linalg.norm(basis / units[:, None], axis=0) > _FLAT
             gone = long | (cramped & (abs(bends) < 1e-3))
             flat, basis, slope = np.hstack([flat, basis[:, gone]]), basis[:, ~gone], slope[~gone]
-    return Curvature(basis, flat, slope, noise, settled=False)
+    return Hessian(basis, flat, slope, noise, settled=False)

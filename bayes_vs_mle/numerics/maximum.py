@@ -7,57 +7,63 @@ from typing import Literal
 import numpy as np
 import scipy.linalg
 
-from bayes_vs_mle.numerics.bfgs import Ascent, Plan, climb
-from bayes_vs_mle.numerics.box_transform import Warp
-from bayes_vs_mle.numerics.hessian import Curvature, axis_basis, axis_scale, measure, roughness
-from bayes_vs_mle.numerics.objective import Matrix, Surface, Vector
-from bayes_vs_mle.numerics.sqp import Contact, climb_edges
+from bayes_vs_mle.numerics.bfgs import Ascent, AscentOptions, climb
+from bayes_vs_mle.numerics.box_transform import BoxTransform
+from bayes_vs_mle.numerics.hessian import (
+    Hessian,
+    axis_scale,
+    diagonal_basis,
+    measure,
+    rounding_error,
+)
+from bayes_vs_mle.numerics.objective import Matrix, Objective, Vector
+from bayes_vs_mle.numerics.sqp import ActiveSet, climb_edges
 
 Verdict = Literal["converged", "unbounded", "imprecise", "stalled"]
 
 
 @dataclass(frozen=True)
-class Peak:
+class LocalMaximum:
     """A local maximum. `basis` gives the scale in every free direction, kinks and walls included;
-    `curvature` is measured along the edges in `contact`. `collapsed` flags the coordinates whose
-    approach to a bound raises the surface without limit. `parked` flags those that are on their
+    `curvature` is measured along the edges in `active_set`. `collapsed` flags the coordinates whose
+    approach to a bound raises the surface without limit. `diverging` flags those that are on their
     way to infinity, and were stopped while the density could still be computed accurately."""
 
     point: Vector
     height: float
     basis: Matrix
     verdict: Verdict
-    curvature: Curvature | None = None
-    contact: Contact | None = None
+    curvature: Hessian | None = None
+    active_set: ActiveSet | None = None
     collapsed: Vector | None = None
-    parked: Vector | None = None
+    diverging: Vector | None = None
 
 
 def ascend(
-    surface: Surface,
+    surface: Objective,
     point: Vector,
-    plan: Plan,
+    plan: AscentOptions,
     basis: Matrix | None = None,
     fixed: Vector | None = None,
-    parked: Vector | None = None,
-) -> Peak:
+    diverging: Vector | None = None,
+) -> LocalMaximum:
     """Climb with bounded coordinates on a log scale, then settle which of them lie on a bound."""
     fixed = surface.integer if fixed is None else fixed | surface.integer
     point, height, arrived = surface.clip(point), -inf, False
-    contact, plan = None, replace(plan, wary=True)
-    parked = np.zeros(surface.size, bool) if parked is None else parked & ~fixed
+    active_set, plan = None, replace(plan, wary=True)
+    diverging = np.zeros(surface.size, bool) if diverging is None else diverging & ~fixed
     for _ in range(8 + surface.size // 2):
-        moving = ~fixed & ~parked & ~surface.on_bound(point)
-        warp = Warp(surface.lower, surface.upper, moving & plan.warped)
+        moving = ~fixed & ~diverging & ~surface.on_bound(point)
+        warp = BoxTransform(surface.lower, surface.upper, moving & plan.warped)
         opened, free = warp.surface(surface) if plan.warped else surface.boxed(), warp.free(point)
         if basis is None or basis.shape[1] != moving.sum() or basis[~moving].any():
             free = _scales_first(opened, free, warp.bounded)
-            along, this_plan = axis_basis(opened, free, moving), replace(plan, warm=False)
+            along, this_plan = diagonal_basis(opened, free, moving), replace(plan, warm=False)
         else:
             along, this_plan = basis / warp.unfold(free)[1][:, None], plan
         if (known := plan.known) is not None:
             this_plan = replace(this_plan, known=lambda u, h, w=warp, k=known: k(w.point(u), h))  # type: ignore[misc]
-        ascent, contact = _climb(opened, free, along, this_plan, warp.bounded)
+        ascent, active_set = _climb(opened, free, along, this_plan, warp.bounded)
         point, stretch, _, _ = warp.unfold(ascent.point)
         point, height, arrived = surface.clip(point), ascent.height, ascent.arrived
         basis = ascent.basis * stretch[:, None]
@@ -69,36 +75,40 @@ def ascend(
         if (
             arrived
             and not surface.on_bound(point).any()
-            and not parked.any()
+            and not diverging.any()
             and not ascent.paused
             and (np.linalg.norm(ascent.basis[warp.bounded], axis=1) <= 2).all()
         ):
             break
-        loose = warp.bounded & ((np.linalg.norm(ascent.basis, axis=1) > 2) | (not arrived))
-        settled, height = _settle_bounds(surface, point, height, loose, fixed)
-        settled, height, parking = _park(surface, settled, height, loose & ascent.paused, parked)
-        changed = (parking != parked).any() or (moving & surface.on_bound(point)).any()
+        unidentified = warp.bounded & ((np.linalg.norm(ascent.basis, axis=1) > 2) | (not arrived))
+        settled, height = _settle_bounds(surface, point, height, unidentified, fixed)
+        settled, height, parking = _park(
+            surface, settled, height, unidentified & ascent.paused, diverging
+        )
+        changed = (parking != diverging).any() or (moving & surface.on_bound(point)).any()
         if changed or not np.array_equal(settled, point):
-            point, basis, arrived, parked = settled, None, False, parking
+            point, basis, arrived, diverging = settled, None, False, parking
         elif ascent.paused:
             plan = replace(plan, wary=False)
         else:
             break
     if basis is None:
-        basis = axis_basis(surface.boxed(), point, ~fixed & ~parked & ~surface.on_bound(point))
+        basis = diagonal_basis(
+            surface.boxed(), point, ~fixed & ~diverging & ~surface.on_bound(point)
+        )
     verdict: Verdict = "converged" if arrived else "stalled"
-    return Peak(point, height, basis, verdict, contact=contact, parked=parked)
+    return LocalMaximum(point, height, basis, verdict, active_set=active_set, diverging=diverging)
 
 
 def _climb(
-    surface: Surface, point: Vector, basis: Matrix, plan: Plan, leash: Vector
-) -> tuple[Ascent, Contact | None]:
+    surface: Objective, point: Vector, basis: Matrix, plan: AscentOptions, step_limited: Vector
+) -> tuple[Ascent, ActiveSet | None]:
     if surface.edges is None:
-        return climb(surface, point, basis, plan, leash), None
-    return climb_edges(surface, point, basis, plan, leash)
+        return climb(surface, point, basis, plan, step_limited), None
+    return climb_edges(surface, point, basis, plan, step_limited)
 
 
-def _scales_first(surface: Surface, free: Vector, bounded: Vector) -> Vector:
+def _scales_first(surface: Objective, free: Vector, bounded: Vector) -> Vector:
     """Put each log-scale coordinate within a factor of e of its best, however far that is."""
     free, height = free.copy(), surface.value(free)
     for index in np.flatnonzero(bounded)[:50]:
@@ -118,11 +128,11 @@ def _scales_first(surface: Surface, free: Vector, bounded: Vector) -> Vector:
 
 
 def _settle_bounds(
-    surface: Surface, point: Vector, height: float, loose: Vector, fixed: Vector
+    surface: Objective, point: Vector, height: float, unidentified: Vector, fixed: Vector
 ) -> tuple[Vector, float]:
     """Pin the coordinates that are drifting onto a bound, and free those that gain by leaving."""
     slack = 1e-10 + 1e-14 * abs(height)
-    for index in np.flatnonzero((loose | surface.on_bound(point)) & ~fixed):
+    for index in np.flatnonzero((unidentified | surface.on_bound(point)) & ~fixed):
         low, high = surface.floor[index], surface.ceiling[index]
         bound, inward = (low, 1) if point[index] - low <= high - point[index] else (high, -1)
         pinned = point.copy()
@@ -141,28 +151,30 @@ def _settle_bounds(
 
 
 def _park(
-    surface: Surface, point: Vector, height: float, loose: Vector, parked: Vector
+    surface: Objective, point: Vector, height: float, unidentified: Vector, diverging: Vector
 ) -> tuple[Vector, float, Vector]:
     """Park the coordinates that gain nothing by growing further; free those that gain by shrinking.
 
     Beyond that, densities such as Student's t in its degrees of freedom are mostly rounding error.
     """
-    parked = parked.copy()
-    for index in np.flatnonzero((loose | parked) & np.isinf(surface.upper - surface.lower)):
+    diverging = diverging.copy()
+    for index in np.flatnonzero(
+        (unidentified | diverging) & np.isinf(surface.upper - surface.lower)
+    ):
         origin = surface.lower[index] if isfinite(surface.lower[index]) else surface.upper[index]
         trials = np.tile(point, (3, 1))
         trials[:, index] = origin + (point[index] - origin) * np.array([8, 1e-2, 1e-4])
         outer, *inner = map(surface.value, trials)
-        parked[index] |= outer > height - 1e-7 and height > max(inner) + 1e-6
-        if parked[index] and max(inner) > height + 1e-6:
-            point, height, parked[index] = trials[1 + np.argmax(inner)], max(inner), False
-    return point, height, parked
+        diverging[index] |= outer > height - 1e-7 and height > max(inner) + 1e-6
+        if diverging[index] and max(inner) > height + 1e-6:
+            point, height, diverging[index] = trials[1 + np.argmax(inner)], max(inner), False
+    return point, height, diverging
 
 
-def find_peak(surface: Surface, point: Vector, basis: Matrix | None = None) -> Peak:
+def find_peak(surface: Objective, point: Vector, basis: Matrix | None = None) -> LocalMaximum:
     """Climb, polish in the coordinates as declared, and judge the result."""
     natural = surface.boxed()
-    peak = ascend(surface, point, Plan(warm=basis is not None), basis)
+    peak = ascend(surface, point, AscentOptions(warm=basis is not None), basis)
     for attempt in range(6):
         if not isfinite(peak.height):
             break
@@ -172,24 +184,24 @@ def find_peak(surface: Surface, point: Vector, basis: Matrix | None = None) -> P
         if onward is None:
             break
         basis = peak.basis if attempt % 2 == 0 else None
-        again = ascend(surface, onward, Plan(warm=True), basis, parked=peak.parked)
+        again = ascend(surface, onward, AscentOptions(warm=True), basis, diverging=peak.diverging)
         if again.height < peak.height - 1e-6 or attempt == 5:
             break
         peak = again
     return peak
 
 
-def _polish(surface: Surface, peak: Peak) -> tuple[Peak, Vector | None]:
+def _polish(surface: Objective, peak: LocalMaximum) -> tuple[LocalMaximum, Vector | None]:
     """Newton steps down to rounding. Also gives a point to go on from, if this is no maximum."""
-    point, basis, contact = peak.point, peak.basis, None
+    point, basis, active_set = peak.point, peak.basis, None
     smooth, along, arrived = surface, basis, True
     if surface.edges is not None:
-        plan = Plan(tolerance=1e-13, steps=90)
-        ascent, contact = climb_edges(surface, point, basis, plan, np.zeros(len(point)))
-        point, basis, smooth = ascent.point, ascent.basis, contact.smoothed(surface)
+        plan = AscentOptions(tolerance=1e-13, steps=90)
+        ascent, active_set = climb_edges(surface, point, basis, plan, np.zeros(len(point)))
+        point, basis, smooth = ascent.point, ascent.basis, active_set.smoothed(surface)
         arrived, along = ascent.arrived or peak.verdict == "converged", basis
-        if contact.active.any():
-            along = _tangents(basis, contact.normals)
+        if active_set.active.any():
+            along = _tangents(basis, active_set.normals)
             point = _zeros_exact(surface, point, basis, along)
     curvature, height = measure(smooth, point, along), surface.value(point)
     tolerance = 1e-9 + 1e-13 * abs(height) + 30 * curvature.noise
@@ -210,7 +222,9 @@ def _polish(surface: Surface, peak: Peak) -> tuple[Peak, Vector | None]:
     if surface.edges is None and not curvature.flat.size:
         basis = curvature.basis
     curvature = replace(curvature, slope=slope)
-    peak = Peak(point, height, basis, verdict, curvature, contact, parked=peak.parked)
+    peak = LocalMaximum(
+        point, height, basis, verdict, curvature, active_set, diverging=peak.diverging
+    )
     if curvature.uphill is not None:
         for length in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
             if surface.value(point + length * curvature.uphill) > height + tolerance:
@@ -219,7 +233,7 @@ def _polish(surface: Surface, peak: Peak) -> tuple[Peak, Vector | None]:
 
 
 def _newton_steps(
-    surface: Surface, smooth: Surface, point: Vector, curvature: Curvature, floor: float
+    surface: Objective, smooth: Objective, point: Vector, curvature: Hessian, floor: float
 ) -> tuple[Vector, Vector]:
     """Heights no longer differ this near the top, so the slope judges the steps."""
     best = trial, slope = point, curvature.slope
@@ -242,24 +256,24 @@ def _tangents(basis: Matrix, normals: Matrix) -> Matrix:
     return along
 
 
-def _zeros_exact(surface: Surface, point: Vector, basis: Matrix, along: Matrix) -> Vector:
+def _zeros_exact(surface: Objective, point: Vector, basis: Matrix, along: Matrix) -> Vector:
     """Newton's method nears a kink at zero without ever reaching it."""
     near = ~along.any(axis=1) & (abs(point) < 1e-9 * np.linalg.norm(basis, axis=1))
     zeroed = np.where(near, 0.0, point)
     return zeroed if surface.value(zeroed) > surface.value(point) - 1e-9 else point
 
 
-def _collapsed(surface: Surface, peak: Peak) -> Vector:
+def _collapsed(surface: Objective, peak: LocalMaximum) -> Vector:
     """Flags the coordinates along which the surface rises without limit towards a bound."""
     point = peak.point
     bound = np.where(point - surface.lower <= surface.upper - point, surface.lower, surface.upper)
 
     # An exact fit stops where the residuals are rounding error, and a wider scale cures the noise.
-    noisy = roughness(surface, point) > 0.3
+    noisy = rounding_error(surface, point) > 0.3
     flags = np.zeros(len(point), bool)
     for index in np.flatnonzero(np.isfinite(bound) & (noisy | surface.on_bound(point))):
         away = point.copy()
         away[index] = bound[index] + 1e4 * (point[index] - bound[index])
         if -inf < surface.value(away) < peak.height - 0.01:
-            flags[index] = surface.on_bound(point)[index] or roughness(surface, away) < 0.01
+            flags[index] = surface.on_bound(point)[index] or rounding_error(surface, away) < 0.01
     return flags

@@ -21,7 +21,7 @@ NUMERICAL_FAILURES = (np.linalg.LinAlgError, ArithmeticError)
 
 
 @dataclass(frozen=True)
-class Edges:
+class Constraints:
     """`sides(x)` gives (kinks, walls). `lagrangian(x, basis, signs, multipliers)` gives the slope
     with the kinks' signs frozen and the walls weighted in, the kinks, the walls and the kinks'
     weights. A wall must not be negative."""
@@ -31,7 +31,7 @@ class Edges:
 
 
 @dataclass(frozen=True)
-class Surface:
+class Objective:
     """`value` is -inf where the function is undefined. `slope` also gives the derivatives."""
 
     value: Callable[[Vector], float]
@@ -39,7 +39,7 @@ class Surface:
     lower: Vector
     upper: Vector
     integer: Vector
-    edges: Edges | None = None
+    edges: Constraints | None = None
     seconds: float = 1e-5  # estimated, for one slope
 
     # On a bound itself, gradients are often 0/0.
@@ -67,7 +67,7 @@ class Surface:
             point <= self.floor, self.lower, np.where(point >= self.ceiling, self.upper, point)
         )
 
-    def plus(self, extra_value: Callable[[Vector], float], extra_slope: Slope) -> "Surface":
+    def plus(self, extra_value: Callable[[Vector], float], extra_slope: Slope) -> "Objective":
         """This surface with a smooth function added."""
 
         def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
@@ -79,12 +79,12 @@ class Surface:
             rise, *rest = self.edges.lagrangian(point, basis, *duals)
             return (rise + extra_slope(point, basis)[1], *rest)
 
-        edges = self.edges and Edges(self.edges.sides, lagrangian)
+        edges = self.edges and Constraints(self.edges.sides, lagrangian)
         return replace(
             self, value=lambda x: self.value(x) + extra_value(x), slope=slope, edges=edges
         )
 
-    def boxed(self) -> "Surface":
+    def boxed(self) -> "Objective":
         """This surface, undefined outside its box."""
         if not (np.isfinite(self.lower).any() or np.isfinite(self.upper).any()):
             return self
@@ -163,7 +163,7 @@ def slope_from_values(value: Callable[[Vector], float]) -> Slope:
     return slope
 
 
-def penalised(surface: Surface, quantity: Surface, target: float, width: float) -> Surface:
+def penalised(surface: Objective, quantity: Objective, target: float, width: float) -> Objective:
     """`surface` with a spring that pulls `quantity` to `target`.
 
     Wherever the spring comes to rest, the point lies exactly on the quantity's profile.

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from bayes_vs_mle.numerics.maximum import Peak
-from bayes_vs_mle.numerics.objective import Edges, Matrix, Surface, Vector, undefined
+from bayes_vs_mle.numerics.maximum import LocalMaximum
+from bayes_vs_mle.numerics.objective import Constraints, Matrix, Objective, Vector, undefined
 
 
 @dataclass(frozen=True)
-class Shear:
+class SlackTransform:
     """point = origin + matrix @ slack, with slack in a box. `declared` is the points' own box."""
 
     lower: Vector
@@ -39,7 +39,7 @@ class Shear:
         box = self.declared
         return box is None or not ((point < box[0]) | (point > box[1])).any()
 
-    def surface(self, inner: Surface) -> Surface:
+    def surface(self, inner: Objective) -> Objective:
         """`inner` over the slacks. Its walls stay, though the box now keeps most out of reach."""
         matrix, edges = self.matrix, inner.edges
         if matrix is None:
@@ -56,30 +56,30 @@ class Shear:
             assert edges is not None
             return edges.lagrangian(self.point(slack), matrix @ basis, *duals)
 
-        sheared = edges and Edges(lambda slack: edges.sides(self.point(slack)), lagrangian)
+        sheared = edges and Constraints(lambda slack: edges.sides(self.point(slack)), lagrangian)
         return replace(
             inner, value=value, slope=slope, edges=sheared, lower=self.lower, upper=self.upper
         )
 
-    def embedded(self, box: tuple[Vector, Vector], kept: Vector) -> "Shear":
+    def embedded(self, box: tuple[Vector, Vector], kept: Vector) -> "SlackTransform":
         """This shear of the `kept` coordinates, as one of them all."""
         if len(kept) == len(box[0]):
             return self
         lower, upper = box[0].copy(), box[1].copy()
         lower[kept], upper[kept] = self.lower, self.upper
         if self.matrix is None:
-            return Shear(lower, upper)
+            return SlackTransform(lower, upper)
         matrix, origin = np.eye(len(box[0])), np.zeros(len(box[0]))
         matrix[np.ix_(kept, kept)], origin[kept] = self.matrix, self.origin
-        return Shear(lower, upper, matrix, origin, box)
+        return SlackTransform(lower, upper, matrix, origin, box)
 
 
-def unwalled(surface: Surface, peak: Peak) -> Shear:
+def unwalled(surface: Objective, peak: LocalMaximum) -> SlackTransform:
     """Tighten the box to each linear wall in one coordinate; shear away the others in contact."""
     lower, upper, point = surface.lower.copy(), surface.upper.copy(), peak.point
     edges = surface.edges
     if edges is None or not (walls := edges.sides(point)[1]).size:
-        return Shear(lower, upper)
+        return SlackTransform(lower, upper)
     scales = np.linalg.norm(peak.basis, axis=1)
     scales = np.where(scales > 0, scales, 1e-3 * abs(point) + 1e-3) * ~surface.integer
     rises = np.stack([edges.sides(point + step)[1] - walls for step in np.diag(scales)], axis=1)
@@ -93,8 +93,8 @@ def unwalled(surface: Surface, peak: Peak) -> Shear:
         roots = point[index] - walls[single] * scales[index] / np.where(rise == 0, np.nan, rise)
         lower[index] = roots[rise > 0].max(initial=lower[index])
         upper[index] = roots[rise < 0].min(initial=upper[index])
-    if peak.contact is None or not (touched := peak.contact.walls & linear & ~single).any():
-        return Shear(lower, upper)
+    if peak.active_set is None or not (touched := peak.active_set.walls & linear & ~single).any():
+        return SlackTransform(lower, upper)
     rows = rises[touched]
     triangle, order = scipy.linalg.qr(rows.T, mode="r", pivoting=True)
     rank = int((abs(np.diag(triangle)) > 1e-8 * abs(triangle[0, 0])).sum())
@@ -105,4 +105,4 @@ def unwalled(surface: Surface, peak: Peak) -> Shear:
     offset[replaced] = margins - forward[replaced] @ point
     lower[replaced], upper[replaced] = 0.0, inf
     matrix = np.linalg.inv(forward)
-    return Shear(lower, upper, matrix, -matrix @ offset, (surface.lower, surface.upper))
+    return SlackTransform(lower, upper, matrix, -matrix @ offset, (surface.lower, surface.upper))

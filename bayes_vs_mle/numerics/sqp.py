@@ -5,14 +5,14 @@ from math import isfinite
 
 import numpy as np
 
-from bayes_vs_mle.numerics.bfgs import Ascent, Plan, is_fading
+from bayes_vs_mle.numerics.bfgs import Ascent, AscentOptions, is_fading
 from bayes_vs_mle.numerics.hessian import difference_step, symmetric
-from bayes_vs_mle.numerics.objective import Edges, Matrix, Surface, Vector
+from bayes_vs_mle.numerics.objective import Constraints, Matrix, Objective, Vector
 from bayes_vs_mle.numerics.quadratic import Rows, maximise
 
 
 @dataclass(frozen=True)
-class Contact:
+class ActiveSet:
     """The kinks and walls that a point rests on; `active` runs over kinks, then walls."""
 
     signs: Vector
@@ -28,7 +28,7 @@ class Contact:
     def walls(self) -> Vector:
         return self.active[len(self.signs) :]
 
-    def smoothed(self, surface: Surface) -> Surface:
+    def smoothed(self, surface: Objective) -> Objective:
         """The Lagrangian: smooth here, and stationary along the edges in contact."""
         edges = surface.edges
         assert edges is not None
@@ -40,8 +40,8 @@ class Contact:
 
 
 def climb_edges(
-    surface: Surface, point: Vector, basis: Matrix, plan: Plan, leash: Vector
-) -> tuple[Ascent, Contact]:
+    surface: Objective, point: Vector, basis: Matrix, plan: AscentOptions, step_limited: Vector
+) -> tuple[Ascent, ActiveSet]:
     """As `climb`, for a surface with edges."""
     edges = surface.edges
     assert edges is not None
@@ -50,7 +50,7 @@ def climb_edges(
     count = len(kinks)
     signs, multipliers = np.where(kinks < 0, -1.0, 1.0), np.zeros(len(walls))
     active = np.zeros(count + len(walls), bool)
-    contact = Contact(signs, multipliers, active, basis[:0])
+    active_set = ActiveSet(signs, multipliers, active, basis[:0])
     damping, arrived, settled = 1e-2, not basis.shape[1], False
     for _ in range(plan.steps // 3 if basis.shape[1] and isfinite(height) else 0):
         slope, offsets, weights, bend, jacobian = _linearised(
@@ -80,7 +80,7 @@ def climb_edges(
         multipliers = solution.multipliers[count:]
         arrived = gain < plan.tolerance + 1e-14 * abs(height)
         move = basis @ step
-        length = 4 / max(4.0, float(np.abs(move * leash).max()))
+        length = 4 / max(4.0, float(np.abs(move * step_limited).max()))
         back = basis @ np.linalg.pinv(jacobian[active], 1e-10) if active.any() else basis[:, :0]
         for _ in range(25):
             wanted = (1 - length) * offsets[active]
@@ -96,9 +96,9 @@ def climb_edges(
         signs = np.where(edges.sides(point)[0] < 0, -1.0, 1.0)
         if length == 1:
             signs = np.where(active[:count], resting, signs)
-        contact = Contact(signs, multipliers, active, jacobian[active])
-        if plan.wary and not arrived and is_fading(gain, basis, leash):
-            return Ascent(point, height, basis, True, paused=True), contact
+        active_set = ActiveSet(signs, multipliers, active, jacobian[active])
+        if plan.wary and not arrived and is_fading(gain, basis, step_limited):
+            return Ascent(point, height, basis, True, paused=True), active_set
         confirmed, settled = settled and arrived, arrived
         if (
             (arrived and (familiar or confirmed))
@@ -107,11 +107,11 @@ def climb_edges(
         ):
             break
         damping = max(damping / 30, 1e-7) if length == 1 else min(max(damping * 30, 1e-2), 1.0)
-    return Ascent(point, height, basis, bool(arrived)), contact
+    return Ascent(point, height, basis, bool(arrived)), active_set
 
 
 def _linearised(
-    edges: Edges, point: Vector, basis: Matrix, signs: Vector, multipliers: Vector
+    edges: Constraints, point: Vector, basis: Matrix, signs: Vector, multipliers: Vector
 ) -> tuple[Vector, Vector, Vector, Matrix, Matrix]:
     slope, kinks, walls, weights = edges.lagrangian(point, basis, signs, multipliers)
     offsets = np.concatenate([kinks, walls])
@@ -148,7 +148,9 @@ def _metric(
     return turn, (axes * np.maximum(abs(bends), damping)) @ axes.T
 
 
-def _landed(edges: Edges, point: Vector, back: Matrix, active: Vector, wanted: Vector) -> Vector:
+def _landed(
+    edges: Constraints, point: Vector, back: Matrix, active: Vector, wanted: Vector
+) -> Vector:
     """`point` moved until the active rows take the wanted values, and no wall is negative."""
     if not active.any():
         return point

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.estimate import Mode, Optimum, empty_fit, optimise, unverified
-from bayes_vs_mle.mcmc import Goal, Posterior, sample_posterior
+from bayes_vs_mle.mcmc import Posterior, SamplingGoal, sample_posterior
 from bayes_vs_mle.model import Density, MismatchError, fallback, outermost, verify, verify_start
 from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.fit import Fit
@@ -34,7 +34,7 @@ class Solver:
         options: Options,
         *,
         like: "Solver | None" = None,
-        goal: Goal | None = None,
+        goal: SamplingGoal | None = None,
         stream: Sequence[int] = (),
     ) -> None:
         self.density, self.options = density, options
@@ -56,7 +56,7 @@ class Solver:
     def posterior(self) -> Posterior:
         return self.sample(self._goal)
 
-    def sample(self, goal: Goal | None) -> Posterior:
+    def sample(self, goal: SamplingGoal | None) -> Posterior:
         _ = self.map  # It may replace the density.
         return self._checked("posterior", lambda density: self._sample(density, goal), Posterior)
 
@@ -128,11 +128,11 @@ class Solver:
             calibration=known.calibration if known else None,
         )
         if (mode := optimum.mode) is not None:
-            peak = mode.landscape.expand(mode.peak.point)
+            peak = mode.marginal.expand(mode.peak.point)
             verify(density, method, [peak], None if self._like else _beyond_the_limits(mode))
         return optimum
 
-    def _sample(self, density: Density, goal: Goal | None) -> Posterior:
+    def _sample(self, density: Density, goal: SamplingGoal | None) -> Posterior:
         posterior = sample_posterior(
             density,
             self.map.mode,
@@ -151,11 +151,11 @@ class Solver:
 
 def _beyond_the_limits(mode: Mode) -> list[np.ndarray]:
     """Two points on opposite sides of the peak, a little further out than its intervals."""
-    peak, landscape = mode.peak, mode.landscape
-    if peak.curvature is None or mode.loose:
+    peak, marginal = mode.peak, mode.marginal
+    if peak.curvature is None or mode.unidentified:
         return []
     step = _CHECKED_REACH * peak.curvature.basis.sum(axis=1)
-    points = [landscape.expand(peak.point).copy() for _ in range(2)]
+    points = [marginal.expand(peak.point).copy() for _ in range(2)]
     for point, end in zip(points, (peak.point - step, peak.point + step), strict=True):
-        point[landscape.kept] = np.where(landscape.surface.on_bound(end), peak.point, end)
+        point[marginal.kept] = np.where(marginal.surface.on_bound(end), peak.point, end)
     return points

@@ -27,7 +27,7 @@ def _no_volume(coordinate: Var) -> Var:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Bijector:
     """Graphs that map coordinates to a value and back, with the box and the log Jacobian."""
 
     value: Callable[[Var], Var] = _same
@@ -41,17 +41,17 @@ class Chart:
         return self.value is _same
 
 
-def natural_chart(transform: Any, inputs: list[Var], initial: Mapping[Var, Var]) -> Chart:
-    """The chart for PyMC's `transform`. `inputs` are the distribution's own, and `initial` holds a
-    value for each parameter that they may depend on."""
+def natural(transform: Any, inputs: list[Var], initial: Mapping[Var, Var]) -> Bijector:
+    """The bijector for PyMC's `transform`. `inputs` are the distribution's own, and `initial` holds
+    a value for each parameter that they may depend on."""
     if transform is None:
-        return Chart()
+        return Bijector()
     if isinstance(transform, basic.LogTransform | transforms.LogExpM1):
-        return Chart(box=lambda _: (0.0, np.inf))
+        return Bijector(box=lambda _: (0.0, np.inf))
     if isinstance(transform, basic.LogOddsTransform):
-        return Chart(box=lambda _: (0.0, 1.0))
+        return Bijector(box=lambda _: (0.0, 1.0))
     if isinstance(transform, basic.CircularTransform):
-        return Chart(box=lambda _: (-np.float64(np.pi), np.float64(np.pi)))
+        return Bijector(box=lambda _: (-np.float64(np.pi), np.float64(np.pi)))
     if isinstance(transform, basic.IntervalTransform):
         low, high, has_low, has_high = transform.get_a_and_b(inputs)
         return _interval(low, high, has_low, has_high, initial)
@@ -59,48 +59,48 @@ def natural_chart(transform: Any, inputs: list[Var], initial: Mapping[Var, Var])
         return _stick_breaking()
     if isinstance(transform, transforms.CholeskyCovPacked):
         diagonal = transform.diag_idxs
-        return Chart(box=lambda x: (pt.full_like(x, -np.inf)[..., diagonal].set(0.0), np.inf))
+        return Bijector(box=lambda x: (pt.full_like(x, -np.inf)[..., diagonal].set(0.0), np.inf))
     chain = getattr(transform, "transform_list", [transform])
     if isinstance(chain[-1], transforms.Ordered):
         return _ordered(chain[-1], chain[:-1], inputs)
-    return unconstrained_chart(transform, inputs)
+    return unconstrained(transform, inputs)
 
 
-def non_negative(chart: Chart) -> Chart:
-    """`chart` with negative values left out of its box, where the box holds the values."""
+def non_negative(bijector: Bijector) -> Bijector:
+    """`bijector` with negative values left out of its box, where the box holds the values."""
 
     def box(x: Var) -> tuple[Any, Any]:
-        low, high = chart.box(x)
+        low, high = bijector.box(x)
         return pt.maximum(low, 0.0), high
 
-    return replace(chart, box=box) if chart.is_identity else chart
+    return replace(bijector, box=box) if bijector.is_identity else bijector
 
 
-def unconstrained_chart(transform: Any, inputs: list[Var]) -> Chart:
+def unconstrained(transform: Any, inputs: list[Var]) -> Bijector:
     """PyMC's own map from the whole real line."""
     if transform is None:
-        return Chart()
-    return Chart(
+        return Bijector()
+    return Bijector(
         value=lambda x: transform.backward(x, *inputs),
         coordinate=lambda value: transform.forward(value, *inputs),
         log_jacobian=lambda x: transform.log_jac_det(x, *inputs).sum(),
     )
 
 
-def standardised_chart(mean: Var, scale: Var) -> Chart:
+def standardised(mean: Var, scale: Var) -> Bijector:
     """The non-centred form of a normal variable, which stays regular as its scale goes to zero."""
-    return Chart(
+    return Bijector(
         value=lambda x: mean + scale * x,
         coordinate=lambda value: (value - mean) / scale,
         log_jacobian=lambda x: pt.second(x, pt.log(scale)).sum(),
     )
 
 
-def whitened_chart(mean: Var, covariance: Var, is_square: Callable[[Var], bool]) -> Chart:
-    """As `standardised_chart`, for a multivariate normal."""
+def whitened(mean: Var, covariance: Var, is_square: Callable[[Var], bool]) -> Bijector:
+    """As `standardised`, for a multivariate normal."""
     root = _square_root(covariance, is_square)
     log_scale = pt.linalg.slogdet(covariance)[1] / 2
-    return Chart(
+    return Bijector(
         log_jacobian=lambda x: pt.second(x[..., 0], log_scale).sum(),
         value=lambda x: mean + (root * x[..., None, :]).sum(axis=-1),
         coordinate=lambda value: (pt.linalg.pinv(root) * (value - mean)[..., None, :]).sum(axis=-1),
@@ -121,10 +121,10 @@ def _square_root(covariance: Var, is_square: Callable[[Var], bool]) -> Var:
 
 def _interval(
     low: Var, high: Var, has_low: bool, has_high: bool, initial: Mapping[Var, Var]
-) -> Chart:
+) -> Bijector:
     low, high = pt.as_tensor(low), pt.as_tensor(high)
     if dependents([low, high], initial).isdisjoint([low, high]):
-        return Chart(box=lambda _: (low, high))
+        return Bijector(box=lambda _: (low, high))
     # Data can hold an infinite bound, in some entries or all.
     below, above = (
         ~pt.isinf(end) if has else pt.constant(np.array(False))
@@ -134,7 +134,7 @@ def _interval(
     span = pt.switch(below & above, high - low, 1.0)
     origin = pt.switch(below, low, pt.switch(above, high, 0.0))
     stretch = pt.switch(above & ~below, -1.0, span)
-    return Chart(
+    return Bijector(
         value=lambda x: origin + stretch * x,
         coordinate=lambda value: (value - origin) / stretch,
         log_jacobian=lambda x: pt.second(x, pt.log(span)).sum(),
@@ -146,7 +146,7 @@ def _interval(
     )
 
 
-def _stick_breaking() -> Chart:
+def _stick_breaking() -> Bijector:
     def left_before(x: Var) -> Var:
         used = pt.cumsum(pt.log1p(-x), axis=-1)
         return pt.concatenate([pt.zeros_like(x[..., :1]), used], axis=-1)
@@ -158,7 +158,7 @@ def _stick_breaking() -> Chart:
         left = pt.cumsum(shares[..., ::-1], axis=-1)[..., ::-1]
         return (shares / pt.maximum(left, np.float64(1e-300)))[..., :-1]
 
-    return Chart(
+    return Bijector(
         value=value,
         coordinate=coordinate,
         log_jacobian=lambda x: left_before(x)[..., :-1].sum(),
@@ -167,8 +167,8 @@ def _stick_breaking() -> Chart:
     )
 
 
-def _ordered(order: Any, before: list[Any], inputs: list[Var]) -> Chart:
-    outer = unconstrained_chart(basic.ChainedTransform(before) if before else None, inputs)
+def _ordered(order: Any, before: list[Any], inputs: list[Var]) -> Bijector:
+    outer = unconstrained(basic.ChainedTransform(before) if before else None, inputs)
     direction = 1 if order.ascending else -1
 
     def levels(x: Var) -> Var:
@@ -178,7 +178,7 @@ def _ordered(order: Any, before: list[Any], inputs: list[Var]) -> Chart:
         rising = outer.coordinate(value)[..., ::direction]
         return pt.concatenate([rising[..., :1], pt.diff(rising, axis=-1)], axis=-1)
 
-    return Chart(
+    return Bijector(
         value=lambda x: outer.value(levels(x)),
         coordinate=coordinate,
         log_jacobian=lambda x: outer.log_jacobian(levels(x)),

@@ -165,7 +165,7 @@ def compare(
         posterior = with_prior_check(solver.posterior)
     problem = target if isinstance(target, Problem) else None
     level, plotted = solver.options.level, _plotted(solver)
-    model, roles = solver.density.blueprint.model, solver.density.blueprint.roles
+    model, roles = solver.density.model, solver.density.roles
     sides = {**roles.constants, **roles.sides}
     record = Record(
         solver.mle.fit,

@@ -13,7 +13,7 @@ import pymc as pm
 import speed_models
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.model import verification
+from bayes_vs_mle.model import routes, verification
 from bayes_vs_mle.solve import solver
 
 spent: list[float] = []
@@ -41,7 +41,7 @@ def build(name: str) -> pm.Model:
 
 def main(names: list[str]) -> None:
     solver.verify = timed(verification.verify)
-    solver.verify_start = verification.verify_start = timed(verification.verify_start)
+    solver.verify_start = routes.verify_start = timed(verification.verify_start)
     bvm.compare(build("gaussian"))
     print("| Model | `fit_mle`, s | Check | `compare`, s | Check |\n|---|---|---|---|---|")
     for name in names:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.estimate import Mode, Profile, profilable, without_axis
-from bayes_vs_mle.numerics import AscentOptions, Matrix, Vector, ascend, penalised
+from bayes_vs_mle.estimate import Profile, Solution, without_axis
+from bayes_vs_mle.numerics import AscentOptions, Matrix, Vector, ascend
 from bayes_vs_mle.results.details import Contours, Curves
 from bayes_vs_mle.results.pairs import telling_pair
 from bayes_vs_mle.runtime import shared_out, silently, workers_for
@@ -26,28 +26,22 @@ def label_index(solver: Solver, label: str) -> int:
     return labels.index(label)
 
 
-def relaxed_profile(mode: Mode, index: int) -> Profile:
-    """A profile that leaves the reported fit alone, whatever it meets."""
-    scale = mode.errors[index] if mode.regular[index] else np.nan
-    return Profile(mode.marginal, mode.peak, index, scale, strict=False)
-
-
 def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) -> Curves:
     """Over `span`; by default, over the range in which any of the three answers has weight."""
     index, density = label_index(solver, label), solver.density
     floor, ceiling = (float(side[index]) for side in density.support(density.main))
     low, high = span or weighty_span(solver, label)
     grid = np.linspace(max(low, floor), min(high, ceiling), _POINTS)
-    mode, heights = solver.mle.mode, np.zeros(0)
+    solution, logs = solver.mle.solution, np.zeros(0)
     with silently():
-        if mode is not None and profilable(mode)[index]:
-            grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
+        if solution is not None and solution.profilable[index]:
+            grid, logs = profile_curve(solution.profile(index), grid, solution)
             # A walk from the highest peak may follow a ridge that passes beneath another peak.
-            for rival in mode.rivals(_CONTOUR_DEPTH)[:3]:
-                walk = Profile(mode.marginal, rival, index, np.nan, strict=False)
-                other = np.interp(grid, *profile_heights(walk, grid, mode))
-                heights = np.fmax(heights, other + rival.height - mode.peak.height)
-        return Curves(label, grid, heights, _prior(solver, index, grid), (floor, ceiling))
+            for rival in solution.rivals(_CONTOUR_DEPTH)[:3]:
+                walk = Profile(solution.marginal, rival, index)
+                other = np.interp(grid, *profile_curve(walk, grid, solution))
+                logs = np.fmax(logs, other + rival.value - solution.best.value)
+        return Curves(label, grid, logs, _prior(solver, index, grid), (floor, ceiling))
 
 
 def many_curves(solver: Solver, labels: Sequence[str]) -> dict[str, Curves]:
@@ -67,50 +61,49 @@ def weighty_span(solver: Solver, label: str) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def profile_heights(profile: Profile, grid: Vector, mode: Mode) -> tuple[Vector, Vector]:
-    """The grid, with the peak put into it, and the profile's log height there."""
-    centre, surface = profile.centre, mode.marginal.surface
+def profile_curve(profile: Profile, grid: Vector, solution: Solution) -> tuple[Vector, Vector]:
+    """The grid, with the peak put into it, and the profile's logarithm there."""
+    centre, objective = profile.centre, solution.marginal.objective
     if profile.whole:
         grid = np.unique(np.round(grid))
     elif grid[0] < centre < grid[-1]:
         nudge = 1e-6 * (grid[-1] - grid[0])
         grid = np.unique([*grid, centre - nudge, centre, centre + nudge])
-    cheap = surface.size == 1 and surface.seconds < 2e-3
-    stride = 1 if cheap or len(grid) < 40 else 5 if surface.seconds * surface.size < 2e-3 else 12
+    cheap = objective.size == 1 and objective.seconds < 2e-3
+    stride = (
+        1 if cheap or len(grid) < 40 else 5 if objective.seconds * objective.size < 2e-3 else 12
+    )
     solved = (np.arange(len(grid)) % stride == 0) | (abs(grid - centre) <= 2e-6 * np.ptp(grid))
     solved[-1] = True
-    drops = np.full(len(grid), inf)
+    depths = np.full(len(grid), inf)
     for at in sorted(np.flatnonzero(solved), key=lambda at: abs(grid[at] - centre)):
-        drops[at] = profile.at(float(grid[at])).drop
-    known = solved & np.isfinite(drops)
+        depths[at] = profile.at(float(grid[at])).depth
+    known = solved & np.isfinite(depths)
     if stride > 1 and known.sum() > 1:
-        roots = np.sqrt(np.maximum(drops[known], 0)) * np.sign(grid[known] - centre)
+        roots = np.sqrt(np.maximum(depths[known], 0)) * np.sign(grid[known] - centre)
         between = PchipInterpolator(grid[known], roots, extrapolate=False)(grid) ** 2
-        drops = np.where(solved, drops, np.nan_to_num(between, nan=inf))
-    return grid, -drops
+        depths = np.where(solved, depths, np.nan_to_num(between, nan=inf))
+    return grid, -depths
 
 
 def _prior(solver: Solver, index: int, grid: Vector) -> Vector:
-    density, mode = solver.density, solver.map.mode
+    density, solution = solver.density, solver.map.solution
     coordinate = density.main.coordinate[index]
-    if (
-        coordinate < 0
-        or density.blueprint.latent[coordinate]
-        or density.blueprint.predictive[coordinate]
-    ):
+    if coordinate < 0 or density.latent[coordinate] or density.predictive[coordinate]:
         return np.zeros(0)
     points = np.tile(
-        density.start if mode is None else mode.marginal.fill(mode.peak.point), (len(grid), 1)
+        density.start if solution is None else solution.marginal.fill(solution.best.point),
+        (len(grid), 1),
     )
     points[:, coordinate] = grid
-    log_prior = density.bound(density.blueprint.objectives.term_value("prior"))
-    heights = np.array([log_prior(point)[0] for point in points], dtype=float)
-    heights[np.isnan(heights)] = -inf
+    log_prior = density.term("prior")
+    logs = np.array([log_prior(point)[0] for point in points], dtype=float)
+    logs[np.isnan(logs)] = -inf
     # On a bound, a prior such as 1/x is infinite or undefined; its neighbour stands in for it.
     for end, beside in ((0, 1), (-1, -2)):
         if len(grid) > 1 and grid[end] in (density.lower[coordinate], density.upper[coordinate]):
-            heights[end] = heights[end] if isfinite(heights[end]) else heights[beside]
-    return heights - np.max(heights, where=np.isfinite(heights), initial=-1e300)
+            logs[end] = logs[end] if isfinite(logs[end]) else logs[beside]
+    return logs - np.max(logs, where=np.isfinite(logs), initial=-1e300)
 
 
 def telling_contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
@@ -124,45 +117,45 @@ def contours(solver: Solver, labels: Sequence[str]) -> Contours | None:
     first, second = (label_index(solver, label) for label in labels)
     if first == second:
         raise InputError("contours need two different labels")
-    mode = solver.mle.mode
-    if mode is None or not profilable(mode)[[first, second]].all():
+    solution = solver.mle.solution
+    if solution is None or not solution.profilable[[first, second]].all():
         return None
-    surface = mode.marginal.surface
-    count = 41 if surface.size == 2 and surface.seconds < 1e-3 else 17
+    objective = solution.marginal.objective
+    count = 41 if objective.size == 2 and objective.seconds < 1e-3 else 17
     with silently():
-        spans = [_contour_span(solver, mode, index) for index in (first, second)]
+        spans = [_contour_span(solver, solution, index) for index in (first, second)]
         x = np.repeat(np.linspace(*spans[0], count)[:, None], count, axis=1)
-        outer, inner = relaxed_profile(mode, first), mode.marginal.quantity(second)
+        outer, inner = solution.profile(first), solution.marginal.quantity(second)
         order = np.argsort(abs(x[:, 0] - outer.centre))
         ridge = {row: outer.at(float(x[row, 0])) for row in order}
         y = np.tile(np.linspace(*spans[1], count), (count, 1))
         middles = np.array([inner.value(ridge[row].point) for row in range(count)])
-        width = _narrow_width(mode, first, second)
+        width = _narrow_width(solution, first, second)
         if not isfinite(width):
-            probe = _Pair(mode, (first, second), (np.ptp(spans[0]), np.ptp(spans[1])))
+            probe = _Pair(solution, (first, second), (np.ptp(spans[0]), np.ptp(spans[1])))
             width = max(
                 probe.reach((x[row, 0], middles[row]), ridge[row].point)
                 for row in (0, count // 2, count - 1)
             )
         if width < np.ptp(middles) / 2:  # A thin, tilted ridge would slip through a square grid.
             y = np.clip(middles[:, None] + np.linspace(-width, width, count), *spans[1])
-        heights = np.full((count, count), -inf)
+        logs = np.full((count, count), -inf)
         for row, node in ridge.items():
-            pair = _Pair(mode, (first, second), (np.ptp(spans[0]), np.ptp(y[row]) or 1.0))
+            pair = _Pair(solution, (first, second), (np.ptp(spans[0]), np.ptp(y[row]) or 1.0))
             above = y[row] >= inner.value(node.point)
             for columns in (np.flatnonzero(above), np.flatnonzero(~above)[::-1]):
                 point, basis = node.point, node.basis
                 for column in columns:
-                    heights[row, column], point, basis = pair.solve(
+                    logs[row, column], point, basis = pair.solve(
                         (x[row, 0], y[row, column]), point, basis
                     )
-    return Contours((labels[0], labels[1]), x, y, heights - mode.peak.height)
+    return Contours((labels[0], labels[1]), x, y, logs - solution.best.value)
 
 
-def _contour_span(solver: Solver, mode: Mode, index: int) -> tuple[float, float]:
+def _contour_span(solver: Solver, solution: Solution, index: int) -> tuple[float, float]:
     profile, (low, high) = (
-        relaxed_profile(mode, index),
-        weighty_span(solver, mode.main.labels[index]),
+        solution.profile(index),
+        weighty_span(solver, solution.marginal.density.main.labels[index]),
     )
     reach = 1.5 * (high - low)
     lowest, highest = (profile.limit(side, _CONTOUR_DEPTH) for side in (-1, 1))
@@ -174,25 +167,29 @@ def _contour_span(solver: Solver, mode: Mode, index: int) -> tuple[float, float]
     )
 
 
-def _narrow_width(mode: Mode, first: int, second: int) -> float:
+def _narrow_width(solution: Solution, first: int, second: int) -> float:
     """Half the width, across the ridge, that the grid must cover."""
-    if not mode.regular[[first, second]].all():
+    if not solution.diagnosis.regular[[first, second]].all():
         return inf
-    point, basis = mode.peak.point, mode.peak.basis
-    a, b = (mode.marginal.quantity(index).slope(point, basis)[1] for index in (first, second))
+    point, basis = solution.best.point, solution.best.basis
+    a, b = (
+        solution.marginal.quantity(index).gradient(point, basis)[1] for index in (first, second)
+    )
     return 8 * float(np.linalg.norm(b - a * (a @ b) / (a @ a)))
 
 
 class _Pair:
-    """Maximises with two quantities held: directly if they are coordinates, else by springs."""
+    """Maximises with two quantities held: directly if they are coordinates, else by penalties."""
 
-    def __init__(self, mode: Mode, indices: tuple[int, int], spans: tuple[float, float]) -> None:
-        self._landscape, self._indices, self._spans = mode.marginal, indices, spans
+    def __init__(
+        self, solution: Solution, indices: tuple[int, int], spans: tuple[float, float]
+    ) -> None:
+        self._landscape, self._indices, self._spans = solution.marginal, indices, spans
 
     def reach(self, levels: tuple[float, float], point: Vector) -> float:
         """How far across a ridge the deepest contour lies, where no curvature can say."""
         x, y = levels
-        floor, width = self._landscape.surface.value(point) - _CONTOUR_DEPTH, self._spans[1]
+        floor, width = self._landscape.objective.value(point) - _CONTOUR_DEPTH, self._spans[1]
         for _ in range(20):
             if any(self.solve((x, y + s * width / 2), point, None)[0] > floor for s in (-1, 1)):
                 break
@@ -203,19 +200,21 @@ class _Pair:
         self, levels: tuple[float, float], point: Vector, basis: Matrix | None
     ) -> tuple[float, Vector, Matrix | None]:
         marginal = self._landscape
-        surface = pulled = marginal.surface
-        held, start = np.zeros(surface.size, bool), point.copy()
+        objective = pulled = marginal.objective
+        held, start = np.zeros(objective.size, bool), point.copy()
         for index, level, span in zip(self._indices, levels, self._spans, strict=True):
             if (at := marginal.coordinate[index]) >= 0:
-                held[at], start[at] = True, round(level) if surface.integer[at] else level
+                held[at], start[at] = True, round(level) if objective.integer[at] else level
                 basis = without_axis(basis, at)
             else:
-                pulled = penalised(pulled, marginal.quantity(index), level, 5e-4 * span)
+                pulled = pulled.penalised(marginal.quantity(index), level, 5e-4 * span)
         if held.all():
-            return surface.value(surface.clip(start)), point, basis
-        found = ascend(pulled, start, AscentOptions(1e-4, warm=True, steps=60), basis, held)
+            return objective.value(objective.clip(start)), point, basis
+        found = ascend(
+            pulled, start, AscentOptions(gain=1e-4, iterations=60, warm=True), basis, held
+        )
         return (
-            (found.height, found.point, found.basis)
-            if isfinite(found.height)
+            (found.value, found.point, found.basis)
+            if isfinite(found.value)
             else (-inf, point, None)
         )

@@ -53,7 +53,7 @@ def simulator_for(
         return lambda point, rng: {
             name: np.array(value) for name, value in given(density.variables(point), rng).items()
         }
-    for potential, side in density.blueprint.roles.sides.items():
+    for potential, side in density.roles.sides.items():
         if side != "prior":
             reason = f"the Potential {potential.name!r} is not marked as prior"
             raise InputError(_CANNOT_SIMULATE.format(reason))
@@ -104,19 +104,28 @@ class Bench:
         reported = [
             v.role == "parameter" or (v.role == "derived" and v.size <= 10) for v in main.variables
         ]
-        roles = self.density.blueprint.roles
         self.columns = np.flatnonzero(
-            main.flags(reported) & ~main.uses(roles.latent | roles.predictive)
+            main.flags(reported) & ~main.uses_latent & ~main.uses_predictive
         )
         self.labels = tuple(main.labels[column] for column in self.columns)
         self._options = (
             options if experiment.design in ("fixed", "prior") else replace(options, profile=False)
         )
-        if experiment.design == "prior" and not self.density.blueprint.is_proper:
+        if experiment.design == "prior" and not self.density.simulation.has_proper_prior:
             raise InputError("truths cannot be drawn from this prior: it is flat or a Potential")
         for name, (label, _) in experiment.rivals.items():
             if label not in self.labels:
                 raise InputError(f"the rival {name!r} estimates {label!r}, which the model lacks")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds the model for itself."""
+        return Bench, (self.experiment,)
+
+    def with_methods(self, *methods: Method) -> "Bench":
+        """This bench, solving by these methods only."""
+        lighter = object.__new__(Bench)
+        vars(lighter).update(vars(self), experiment=replace(self.experiment, methods=methods))
+        return lighter
 
     @property
     def density(self) -> Density:
@@ -169,9 +178,7 @@ class Bench:
         arrays = {v.name: values[main.slices[v.name]].reshape(v.shape) for v in parameters}
         point = density.point(arrays)
         # A standardised effect is 0/0 when its scale is zero; it is drawn afresh in any case.
-        point = np.where(
-            density.blueprint.latent | density.blueprint.predictive, density.start, point
-        )
+        point = np.where(density.latent | density.predictive, density.start, point)
         reached = density.quantities(point)
         outside = ~((density.lower <= point) & (point <= density.upper))
         if outside.any() or not np.allclose(reached[wanted], values[wanted], 1e-6, 1e-12):
@@ -232,8 +239,8 @@ class Bench:
         )
         estimates, findings = self._fit(solver)
         rng, outcomes = solver.rng("ranks"), []
-        drawn = (
-            solver.posterior.drawn
+        sample = (
+            solver.posterior.sample
             if estimates.get("posterior") and "posterior: failed" not in findings
             else None
         )
@@ -242,8 +249,8 @@ class Bench:
                 self.replicate(number)[0] if self.experiment.design == "prior" else self.truth
             )
             ranks = np.full(len(self.columns), nan)
-            if drawn is not None:
-                series = drawn.values.reshape(-1, drawn.values.shape[-1])[:, self.columns]
+            if sample is not None:
+                series = sample.values.reshape(-1, sample.values.shape[-1])[:, self.columns]
                 stride = len(series) // RANK_DRAWS
                 some = series[rng.integers(stride) :: stride][:RANK_DRAWS]
                 below, tied = (

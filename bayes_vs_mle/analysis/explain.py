@@ -5,10 +5,10 @@ from math import inf, isfinite, isnan, nan
 
 import numpy as np
 
-from bayes_vs_mle.analysis.curves import profile_heights, relaxed_profile
-from bayes_vs_mle.estimate import MOST_PROFILED, Mode, profilable
+from bayes_vs_mle.analysis.curves import profile_curve
+from bayes_vs_mle.estimate import MOST_PROFILED, Solution
 from bayes_vs_mle.mcmc import inside_box
-from bayes_vs_mle.numerics import BoxTransform, Objective, find_peak
+from bayes_vs_mle.numerics import BoxTransform, Objective, Vector, derivative, maximise
 from bayes_vs_mle.results.details import Cause, ChangeOfVariable, Explanation
 from bayes_vs_mle.results.digits import number
 from bayes_vs_mle.results.estimate import Method
@@ -70,7 +70,9 @@ class _Splitter:
         if isnan(peak):
             parts.append((0, "missing", "there is no MAP to compare the posterior with"))
         elif not isfinite(mle):
-            decides = bool(solver.mle.mode and index in solver.mle.mode.unidentified)
+            decides = bool(
+                solver.mle.solution and index in solver.mle.solution.diagnosis.unidentified
+            )
             text = "the data alone give no MLE, so the prior settles the MAP"
             parts.append(
                 (inf, "prior", text) if decides else (inf, "missing", "the MLE is withheld")
@@ -106,34 +108,43 @@ class _Splitter:
 
     def _strongest_prior(self, index: int, step: float) -> str | None:
         """To first order, a prior moves a quantity by the covariance times its own gradient."""
-        density, mode = self._solver.density, self._solver.map.mode
-        names, program = density.blueprint.objectives.pointwise("prior")
-        own = next((name for name in names if _holds(mode, name, index)), None)
-        if mode is None or not mode.regular[index] or not names:
-            return own
-        point, basis = mode.peak.point, mode.peak.basis
-        rise = mode.marginal.quantity(index).slope(point, basis)[1]
-        shift = basis @ rise * (1e-3 / np.linalg.norm(rise))
-        ahead, behind = (
-            density.bound(program)(mode.marginal.fill(point + s)) for s in (shift, -shift)
+        density, solution = self._solver.density, self._solver.map.solution
+        priors = density.pointwise("prior")
+        names, slices = list(priors(density.start)), density.main.slices
+        own = next(
+            (k for k in names if index in range(density.main.size)[slices.get(k, slice(0))]), None
         )
-        pulls = np.nan_to_num([np.sum(a) - np.sum(b) for a, b in zip(ahead, behind, strict=True)])
-        pulls = pulls * np.sign(step)
+        if solution is None or not solution.diagnosis.regular[index] or not names:
+            return own
+        marginal, point, basis = solution.marginal, solution.best.point, solution.best.basis
+        slopes = marginal.quantity(index).gradient(point, basis)[1]
+
+        def totals(at: Vector) -> Vector:
+            return np.array([np.sum(logp) for logp in priors(marginal.fill(at)).values()])
+
+        pulls = np.nan_to_num(
+            derivative(totals, point, basis @ slopes / np.linalg.norm(slopes))
+        ) * np.sign(step)
         return names[int(pulls.argmax())] if pulls.max() > 0 else own
 
     def _shape_cause(self, index: int, draws: np.ndarray, width: float) -> Cause:
-        solver, mode = self._solver, self._solver.map.mode
+        solver, solution = self._solver, self._solver.map.solution
         label, density = solver.density.main.labels[index], solver.density
-        assert mode is not None
+        assert solution is not None
         if self._has_peaks(label):
             return "peaks"
         edged = any(
             f.code in ("at_boundary", "no_maximum") and label in f.labels
             for f in solver.map.fit.findings
         )
-        value, bounds = mode.values[index], [side[index] for side in density.support(density.main)]
+        value, bounds = (
+            solution.diagnosis.values[index],
+            [side[index] for side in density.support(density.main)],
+        )
         if edged or any(
-            self._leans_on(mode, index, bound) for bound in bounds if abs(bound - value) < 2 * width
+            self._leans_on(solution, index, bound)
+            for bound in bounds
+            if abs(bound - value) < 2 * width
         ):
             return "boundary"
         if density.size == 1:
@@ -141,13 +152,14 @@ class _Splitter:
         self._splits += 1
         if (
             self._splits > _MOST_SPLIT
-            or mode.marginal.surface.size > MOST_PROFILED
-            or not profilable(mode)[index]
+            or solution.marginal.objective.size > MOST_PROFILED
+            or not solution.profilable[index]
         ):
             first, median, third = np.quantile(draws, [0.1, 0.5, 0.9])
             return (
                 "skew"
-                if mode.held[index] or abs(first + third - 2 * median) > abs(median - value)
+                if solution.diagnosis.held[index]
+                or abs(first + third - 2 * median) > abs(median - value)
                 else "averaging"
             )
         # The profile of the posterior has its skew but none of its averaging.
@@ -157,19 +169,14 @@ class _Splitter:
             min(max(high, value + 3 * width), bounds[1]),
             161,
         )
-        grid, heights = profile_heights(relaxed_profile(mode, index), grid, mode)
-        masses = np.exp(heights) * np.gradient(grid)
+        grid, logs = profile_curve(solution.profile(index), grid, solution)
+        masses = np.exp(logs) * np.gradient(grid)
         middle = np.interp(0.5, (np.cumsum(masses) - masses / 2) / masses.sum(), grid)
         return "skew" if abs(middle - value) >= abs(np.median(draws) - middle) else "averaging"
 
-    def _leans_on(self, mode: Mode, index: int, bound: float) -> bool:
+    def _leans_on(self, solution: Solution, index: int, bound: float) -> bool:
         """Whether the density is still appreciable at the bound."""
-        return bool(profilable(mode)[index]) and relaxed_profile(mode, index).at(bound).drop < 2
-
-
-def _holds(mode: Mode | None, name: str, index: int) -> bool:
-    part = mode.main.slices.get(name) if mode else None
-    return part is not None and part.start <= index < part.stop
+        return bool(solution.profilable[index]) and solution.profile(index).at(bound).depth < 2
 
 
 def _named(prior: str | None) -> str:
@@ -183,30 +190,34 @@ def _distance(step: float) -> str:
 
 def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
     """Seek one parameter's MAP on another scale. The Jacobian joins the density, and moves it."""
-    mode = solver.map.mode
-    if mode is None or mode.peak.verdict != "converged":
+    solution = solver.map.solution
+    if solution is None or not solution.best.converged:
         return None
-    surface, coordinates = mode.marginal.surface, mode.marginal.coordinate
-    bounded = np.isfinite(surface.lower) | np.isfinite(surface.upper)
+    objective, coordinates = solution.marginal.objective, solution.marginal.coordinate
+    bounded = np.isfinite(objective.lower) | np.isfinite(objective.upper)
     usable = [
         index
         for index, at in enumerate(coordinates)
         if at >= 0
-        and not surface.integer[at]
-        and index not in mode.unidentified
-        and (bounded[at] or mode.regular[index])
+        and not objective.integer[at]
+        and index not in solution.diagnosis.unidentified
+        and (bounded[at] or solution.diagnosis.regular[index])
     ]
     if not usable:
         return None
     index = max(usable, key=lambda index: bounded[coordinates[index]])
-    label, at = mode.main.labels[index], coordinates[index]
+    label, at = solution.marginal.density.main.labels[index], coordinates[index]
     with silently():
-        name, changed, warp = _rescaled(surface, at, label, mode.errors[index])
-        peak = find_peak(changed, warp.free(inside_box(surface, mode.peak.point, mode.peak.basis)))
-        moved = float(warp.point(peak.point)[at])
-    if peak.verdict != "converged" or solver.posterior.drawn is None:
+        name, changed, box = _rescaled(objective, at, label, solution.diagnosis.errors[index])
+        peak = maximise(
+            changed,
+            box.free(inside_box(objective, solution.best.point, solution.best.basis)),
+            integers=False,
+        )
+        moved = float(box.point(peak.point)[at])
+    if not peak.converged or solver.posterior.sample is None:
         return None
-    declared = float(mode.values[index])
+    declared = float(solution.diagnosis.values[index])
     size = abs(moved - declared) or inf
     verb = f"moves from {number(declared, size)} to {number(moved, size)}"
     if abs(moved - declared) <= 1e-7 * abs(declared):
@@ -219,18 +230,22 @@ def change_of_variable(solver: Solver) -> ChangeOfVariable | None:
 
 
 def _rescaled(
-    surface: Objective, at: int, label: str, error: float
+    objective: Objective, at: int, label: str, error: float
 ) -> tuple[str, Objective, BoxTransform]:
-    only = np.arange(surface.size) == at
-    warp = BoxTransform(surface.lower, surface.upper, only)
-    low, high = surface.lower[at], surface.upper[at]
-    if warp.bounded[at]:
-        lower, upper = np.where(only, -inf, surface.lower), np.where(only, inf, surface.upper)
+    only = np.arange(objective.size) == at
+    box = BoxTransform(objective.lower, objective.upper, only)
+    low, high = objective.lower[at], objective.upper[at]
+    if box.bounded[at]:
+        lower, upper = np.where(only, -inf, objective.lower), np.where(only, inf, objective.upper)
         name = f"the log odds of {label}" if isfinite(high - low) else f"log({label})"
         if not isfinite(high - low) and low != 0:
             name = f"the logarithm of {label}'s distance from its bound"
-        return name, replace(warp.surface(surface, jacobian=True), lower=lower, upper=upper), warp
+        return (
+            name,
+            replace(box.objective(objective, as_density=True), lower=lower, upper=upper),
+            box,
+        )
     unit = float(f"{2 * error:.1g}")
 
-    tilted = surface.plus(lambda x: -x[at] / unit, lambda x, b: (-x[at] / unit, -b[at] / unit))
-    return f"exp({label} / {unit:g})", tilted, warp
+    tilted = objective.plus(lambda x: -x[at] / unit, lambda x, b: (-x[at] / unit, -b[at] / unit))
+    return f"exp({label} / {unit:g})", tilted, box

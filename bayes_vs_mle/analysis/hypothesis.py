@@ -9,10 +9,10 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import ndtr
 
-from bayes_vs_mle.analysis.curves import label_index, relaxed_profile
+from bayes_vs_mle.analysis.curves import label_index
 from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulator_for
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.estimate import Mode, Profile, nearest_top, profilable
+from bayes_vs_mle.estimate import Profile, Refitter, Solution, signed_root
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.mcmc import MOST_DRAWS, SamplingGoal
 from bayes_vs_mle.numerics import Vector
@@ -23,6 +23,7 @@ from bayes_vs_mle.solve import Solver
 _CLAIM = re.compile(r"\s*(.+?)\s*(<=|>=|==|<|>|=)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*")
 _PRECISION = 0.1  # the Monte Carlo error aimed at, relative to the smaller tail
 _BUDGET_SECONDS = 15.0  # estimated, for the simulated p-value
+_REFIT_GAIN = 1e-8
 _MOST_HELD = 10_000_000  # simulated values in memory at once
 
 
@@ -59,7 +60,7 @@ def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypo
 
 
 def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None) -> Hypothesis:
-    index, mode = label_index(solver, claim.label), solver.mle.mode
+    index, solution = label_index(solver, claim.label), solver.mle.solution
     low, high = (side[index] for side in solver.density.support(solver.density.main))
     if not low <= claim.value <= high:
         raise InputError(
@@ -75,15 +76,15 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
     estimate = solver.mle.fit[claim.label]
     ratio, simulated = nan, Answer("Simulated p-value", nan, 0.0, questions["simulated"])
     with silently():
-        if mode is not None and profilable(mode)[index]:
-            profile = relaxed_profile(mode, index)
+        if solution is not None and solution.profilable[index]:
+            profile = solution.profile(index)
             signed, null = _signed_root(profile, claim.value)
-            solver.confirm(mode.marginal.expand(null))
+            solver.confirm(solution.marginal.expand(null))
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
-            ratio = claim.p_value(signed) if solver.mle.calibration is None else nan
-            name, chance, error = _Repeater(solver, mode, index, claim, null, simulator).p_value(
-                signed
-            )
+            ratio = claim.p_value(signed) if solver.mle.cutoffs is None else nan
+            name, chance, error = _Repeater(
+                solver, solution, index, claim, null, simulator
+            ).p_value(signed)
             simulated = Answer(name, chance, error, questions["simulated"])
         wald = claim.p_value(np.divide(estimate.value - claim.value, estimate.error))
     return Hypothesis(
@@ -110,25 +111,25 @@ def parse_claim(text: str) -> _Claim:
 def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
     name = "Posterior probability"
     question = "Given these data and this prior, how probable is the claim?"
-    drawn, main = solver.posterior.drawn, solver.density.main
-    if claim.relation == "=" and not main.flags([v.integer for v in main.variables])[index]:
+    sample, main = solver.posterior.sample, solver.density.main
+    if claim.relation == "=" and not main.is_integer[index]:
         return Answer(name, nan, 0.0, "A continuous prior gives an exact value no probability.")
-    if drawn is None:
+    if sample is None:
         return Answer(name, nan, 0.0, solver.posterior.fit.findings[0].message)
     most = min(MOST_DRAWS, int(20 / (30 * (solver.density.cost.seconds + 2e-5))))
     while True:
-        hits = claim.holds(drawn.values[..., index]).astype(float)
+        hits = claim.holds(sample.values[..., index]).astype(float)
         chance, length = float(hits.mean()), hits.shape[1]
         tail = min(chance, 1 - chance)
         # With no draw in the tail, its probability is of the order of one over the sample size.
-        error = float(array_stats.mcse(hits)) if tail else 1 / np.fmax(drawn.ess_bulk[index], 1)
+        error = float(array_stats.mcse(hits)) if tail else 1 / np.fmax(sample.ess_bulk[index], 1)
         wanted = length * (1.3 * (error / (_PRECISION * tail)) ** 2 if tail else inf)
-        if error <= _PRECISION * tail or length >= most or solver.density.blueprint.roles.simulated:
+        if error <= _PRECISION * tail or length >= most or solver.density.roles.simulated:
             return Answer(name, chance, float(error), question)
-        longer = solver.sample(SamplingGoal(draws=ceil(min(max(wanted, 2 * length), most)))).drawn
+        longer = solver.sample(SamplingGoal(draws=ceil(min(max(wanted, 2 * length), most)))).sample
         if longer is None or longer.values.shape[1] <= length:
             return Answer(name, chance, float(error), question)
-        drawn = longer
+        sample = longer
 
 
 def _signed_root(profile: Profile, value: float) -> tuple[float, Vector]:
@@ -137,8 +138,7 @@ def _signed_root(profile: Profile, value: float) -> tuple[float, Vector]:
         for share in (0.25, 0.5, 0.75):
             level = profile.centre + share * (value - profile.centre)
             profile.at(round(level) if profile.whole else level)
-    node = profile.at(value)
-    return float(np.sign(profile.centre - value) * sqrt(2 * max(node.drop, 0))), node.point
+    return signed_root(profile, value), profile.at(value).point
 
 
 class _Repeater:
@@ -147,19 +147,20 @@ class _Repeater:
     def __init__(
         self,
         solver: Solver,
-        mode: Mode,
+        solution: Solution,
         index: int,
         claim: _Claim,
         null: Vector,
         simulator: Simulator | None,
     ) -> None:
-        self._solver, self._mode, self._index, self._claim = solver, mode, index, claim
+        self._solver, self._marginal, self._claim = solver, solution.marginal, claim
+        self._refitter = Refitter(solution, null, {index: claim.value}, _REFIT_GAIN)
         self._null, self._simulator = null, simulator
         self._known: dict[bytes, float] = {}
 
     def p_value(self, signed: float) -> tuple[str, float, float]:
         seen = self._claim.extremity(signed) - 1e-4
-        if not isfinite(self._mode.marginal.surface.value(self._null)):
+        if not isfinite(self._marginal.objective.value(self._null)):
             return "Exact p-value", 0.0 if seen > 0 else 1.0, 0.0  # The data rule that value out.
         if outcomes := list(self._outcomes()):
             total = sum(mass for data, mass in outcomes if self._extremity(data) >= seen)
@@ -177,13 +178,13 @@ class _Repeater:
         counts = [
             (k, v) for k, v in density.observed.items() if v.size == 1 and v.dtype.kind == "i"
         ]
-        if len(counts) != 1 or len(density.observed) != 1 or density.blueprint.roles.sides:
+        if len(counts) != 1 or len(density.observed) != 1 or density.roles.sides:
             return
         ((name, seen),), found, total = counts, [], 0.0
         for count in range(2000):
             other = density.with_data({name: np.full_like(seen, count)})
-            if all(other.bound(other.blueprint.checks)()):
-                mass = float(np.exp(Marginal(other, "mle").surface.value(self._null)))
+            if other.allows_data():
+                mass = float(np.exp(Marginal(other, "mle").objective.value(self._null)))
                 found += [(other.observed, mass)] * (mass > 1e-300)
                 total += mass
                 if total > 1 - 1e-12 and count >= seen.item() and mass < 1e-30:
@@ -194,10 +195,10 @@ class _Repeater:
             yield from found
 
     def _simulate(self, seen: float) -> tuple[int, int]:
-        marginal, rng = self._mode.marginal, self._solver.rng("hypothesis")
+        marginal, rng = self._marginal, self._solver.rng("hypothesis")
         draw = simulator_for(self._solver.density, self._simulator)
         truth = marginal.expand(self._null)
-        each = (marginal.surface.seconds + 1e-4) * (10 + 6 * marginal.surface.size)
+        each = self._refitter.call_seconds * (10 + 6 * marginal.objective.size)
         most, hits, count = max(int(_BUDGET_SECONDS / each), 100), 0, 0
         first = min(most, 1000)
         rows = 1 + self._solver.density.observations
@@ -220,10 +221,4 @@ class _Repeater:
         return [self._known[key] for key in keys]
 
     def _extremity(self, data: Arrays) -> float:
-        marginal = Marginal(self._solver.density.with_data(data), "mle")
-        peak = nearest_top(marginal.surface, self._null, self._mode.peak.basis, 1e-8)
-        scale = self._mode.profile(self._index).scale
-        profile = Profile(marginal, peak, self._index, scale, strict=False, also=self._null)
-        drop = profile.at(self._claim.value).drop
-        signed = np.sign(profile.centre - self._claim.value) * sqrt(2 * max(drop, 0))
-        return self._claim.extremity(signed)
+        return self._claim.extremity(self._refitter.signed_roots(data)[0])

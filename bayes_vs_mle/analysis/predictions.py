@@ -6,7 +6,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from bayes_vs_mle.estimate import Mode
+from bayes_vs_mle.estimate import Solution, delta_errors
 from bayes_vs_mle.model import Density, Expectation, expectation_of
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.details import Band, DataView
@@ -40,7 +40,7 @@ def _view(solver: Solver, name: str) -> DataView:
     view = DataView(
         name, "entries", observed, index.shape, data.size, shown, {}, replicates, discrete
     )
-    if density.blueprint.roles.simulated:
+    if density.roles.simulated:
         return view
     expected = expectation_of(density, name)
     if expected and expected.errors is not None:
@@ -97,20 +97,20 @@ def _extends(expected: Expectation, point: Vector, grid: Vector) -> bool:
 
 
 def _some_draws(solver: Solver, most: int) -> tuple[Density, Vector]:
-    drawn = solver.posterior.drawn
-    if drawn is None:
+    sample = solver.posterior.sample
+    if sample is None:
         return solver.density, np.zeros((0, solver.density.size))
-    points = drawn.chains.points.reshape(-1, drawn.density.size)
+    points = sample.chains.points.reshape(-1, sample.density.size)
     rows = solver.density.observations
     count = min(most, len(points), max(20, 20_000_000 // max(rows, 1)))
-    return drawn.density, points[np.linspace(0, len(points) - 1, count).astype(int)]
+    return sample.density, points[np.linspace(0, len(points) - 1, count).astype(int)]
 
 
 def _replicates(solver: Solver, name: str, shown: np.ndarray) -> np.ndarray:
     density, points = _some_draws(solver, 1000 if len(shown) < 10 else 50)
     position, rng = list(density.observed).index(name), solver.rng("predictive")
     try:
-        draw = density.bound(density.blueprint.simulation.predictive)
+        draw = density.bound(density.simulation.predictive)
         shape = density.observed[name].shape
         rows = [np.broadcast_to(draw(p, rng)[position], shape).ravel()[shown] for p in points]
     except Exception as error:  # A model need not be one that can be drawn from.
@@ -121,22 +121,14 @@ def _replicates(solver: Solver, name: str, shown: np.ndarray) -> np.ndarray:
 
 
 def _pointwise(density: Density, name: str, values: np.ndarray) -> Callable[[Vector], Vector]:
-    names, program = density.blueprint.objectives.pointwise("likelihood")
-    data = {**density.data, density.blueprint.symbolic.observed[name]: values}
-    function = program.bind(data)
-    return lambda point: function(point)[names.index(name)]
+    function = density.pointwise("likelihood", **{name: values})
+    return lambda point: function(point)[name]
 
 
 def _is_one_sample(solver: Solver, name: str) -> bool:
     density, points = _some_draws(solver, 1)
-    data, mode = density.observed[name], solver.map.mode
-    point = (
-        points[0]
-        if len(points)
-        else mode.marginal.expand(mode.peak.point)
-        if mode
-        else density.start
-    )
+    data, solution = density.observed[name], solver.map.solution
+    point = points[0] if len(points) else solution.point if solution else density.start
     logps = _pointwise(density, name, np.full_like(data, data.flat[0]))(point)
     return np.shape(logps) == data.shape and bool(np.ptp(logps) == 0)
 
@@ -165,9 +157,9 @@ def _bands(solver: Solver, prediction: Prediction, average: bool = False) -> dic
     """With `average`, the posterior's centre is its mean: for densities, the predictive one."""
     level, predict = solver.options.level, prediction(solver.density)
     bands: dict[Method, Band] = {}
-    for method, mode in (("mle", solver.mle.mode), ("map", solver.map.mode)):
-        if mode is not None and mode.peak.verdict != "unbounded":
-            bands[method] = _normal_band(mode, predict, level)  # type: ignore[index]
+    for method, solution in (("mle", solver.mle.solution), ("map", solver.map.solution)):
+        if solution is not None and solution.best.status != "unbounded":
+            bands[method] = _normal_band(solution, predict, level)  # type: ignore[index]
     density, points = _some_draws(solver, 1200)
     if len(points):
         predict = predict if density is solver.density else prediction(density)
@@ -177,18 +169,22 @@ def _bands(solver: Solver, prediction: Prediction, average: bool = False) -> dic
     return bands
 
 
-def _normal_band(mode: Mode, predict: Callable[[Vector], Vector], level: float) -> Band:
-    point, expand = mode.peak.point, mode.marginal.expand
+def _normal_band(solution: Solution, predict: Callable[[Vector], Vector], level: float) -> Band:
+    point, expand = solution.best.point, solution.marginal.expand
     centre = predict(expand(point))
-    if mode.peak.curvature is None or mode.unidentified or mode.held.any() or mode.marginal.laplace:
+    if (
+        solution.best.hessian is None
+        or solution.diagnosis.unidentified
+        or solution.diagnosis.held.any()
+        or solution.marginal.integrator
+    ):
         # A fit at the point where the optimiser gave up would pass for an answer.
         unique = not any(
-            unidentified.kind in ("runaway", "flat") for unidentified in mode.unidentified.values()
+            unidentified.kind in ("diverging", "flat")
+            for unidentified in solution.diagnosis.unidentified.values()
         )
         return Band(centre if unique else centre * np.nan, centre * np.nan, centre * np.nan)
-    steps = 1e-3 * mode.peak.curvature.basis.T
-    rises = [
-        (predict(expand(point + step)) - predict(expand(point - step))) / 2e-3 for step in steps
-    ]
-    reach = normal_reach(level) * np.linalg.norm(rises, axis=0)
+    reach = normal_reach(level) * delta_errors(
+        lambda x: predict(expand(x)), point, solution.best.hessian.basis.T
+    )
     return Band(centre, centre - reach, centre + reach)

@@ -28,14 +28,14 @@ def rejection_abc(
     One set of simulations serves all tolerances. The distance is Euclidean.
     """
     density = read_target(target, Options(seed=seed))
-    if not density.blueprint.is_proper:
+    if not density.simulation.has_proper_prior:
         raise InputError("rejection ABC draws from the prior, which here is flat or a Potential")
     if not len(tolerances) or min(tolerances) < 0:
         raise InputError(f"tolerances must be a list of distances; got {tolerances!r}")
     check_count("simulations", simulations, 1)
-    rng, names = np.random.default_rng(seed), [rv.name for rv in density.blueprint.model.free_RVs]
+    rng, names = np.random.default_rng(seed), [rv.name for rv in density.model.free_RVs]
     simulator_for(density, None)  # It refuses a likelihood that is a Potential.
-    joint, widest = density.bound(density.blueprint.simulation.joint), max(tolerances)
+    joint, widest = density.bound(density.simulation.joint), max(tolerances)
     draw = simulating()(joint)
     observed = [np.array(summary(values), float) for values in density.observed.values()]
 

@@ -4,9 +4,10 @@ import os
 import shutil
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from bayes_vs_mle.analysis.checkpoint import Checkpoint, CheckpointError
 from bayes_vs_mle.analysis.experiment import Bench, Outcome, digest
 from bayes_vs_mle.analysis.information import information_bound
 from bayes_vs_mle.analysis.resume import checksum, has_other_data, has_other_fits, renew_rivals
-from bayes_vs_mle.analysis.workers import Batch, on_cluster, on_local_cores
 from bayes_vs_mle.errors import InputError, check_count
 from bayes_vs_mle.results.replicates import Replicates
-from bayes_vs_mle.runtime import is_repeatable
+from bayes_vs_mle.runtime import can_fork, is_repeatable, shared_out, workers_for
 
 MOST_REPEATS = 1_000_000
+_SAMPLING_CALLS, _FITTING_CALLS, _CALL_SECONDS = 2000, 200, 1e-5  # for one replicate, estimated
+_BATCH_SECONDS, _FEWEST_BATCHES = 0.4, 16
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def _fingerprint(bench: Bench) -> str:
     density = bench.density_for(data)
     heights = [
         density.value("posterior")(point)
-        for point in (truth, density.initial + 0.125 * ~density.blueprint.integer)
+        for point in (truth, density.initial + 0.125 * ~density.integer)
     ]
     options = experiment.options
     settings = (
@@ -149,13 +151,21 @@ def _fingerprint(bench: Bench) -> str:
 def _outcomes(
     bench: Bench, waiting: list[list[int]], distinct: int, resources: Resources
 ) -> Generator[list[Outcome]]:
-    calls = 2000 if "posterior" in bench.experiment.methods else 200
-    each = calls * (bench.density.cost.seconds + 1e-5)
-    size = int(np.clip(0.4 / each, 1, max(len(waiting) // 16, 1)))
-    batches: list[Batch] = [waiting[first : first + size] for first in range(0, len(waiting), size)]
-    if resources.scheduler is not None:
-        return on_cluster(bench, batches, distinct, resources.scheduler)
-    return on_local_cores(bench, batches, distinct, resources.workers, each * len(waiting))
+    calls = _SAMPLING_CALLS if "posterior" in bench.experiment.methods else _FITTING_CALLS
+    each = calls * (bench.density.cost.seconds + _CALL_SECONDS)
+    size = int(np.clip(_BATCH_SECONDS / each, 1, max(len(waiting) // _FEWEST_BATCHES, 1)))
+    batches = [waiting[first : first + size] for first in range(0, len(waiting), size)]
+    job, scheduler = partial(run_batch, bench, distinct), resources.scheduler
+    workers = resources.workers or workers_for(each * len(waiting), picklable=True)
+    # The first batch builds and compiles what the forks then inherit.
+    here = int(scheduler is None and can_fork())
+    yield from shared_out(job, batches[:here], 1)
+    yield from shared_out(job, batches[here:], workers, ordered=False, scheduler=scheduler)
+
+
+def run_batch(bench: Bench, distinct: int, batch: Sequence[Sequence[int]]) -> list[Outcome]:
+    with np.errstate(all="ignore"):
+        return [outcome for numbers in batch for outcome in bench.run(numbers, distinct)]
 
 
 def _collected(bench: Bench, outcomes: list[Outcome]) -> Replicates:

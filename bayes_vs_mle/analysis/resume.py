@@ -5,8 +5,6 @@ would differ after a harmless edit.
 """
 
 from collections.abc import Mapping, Sequence
-from copy import copy
-from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -42,7 +40,7 @@ def has_other_fits(bench: Bench, stored: Mapping[int, Outcome]) -> bool:
         return False
     numbers = sorted(number for number, outcome in stored.items() if "data" not in outcome)
     method = next(method for method in _DRIFT if method in bench.experiment.methods)
-    lighter = _with_methods(bench, method)
+    lighter = bench.with_methods(method)
     for number in numbers[:: ceil(len(numbers) / _MOST_REFITS) or 1]:
         (outcome,) = lighter.run([number], _MOST_REFITS)
         old, new = (np.array(each["estimates"][method]) for each in (stored[number], outcome))
@@ -55,14 +53,8 @@ def has_other_fits(bench: Bench, stored: Mapping[int, Outcome]) -> bool:
 
 def renew_rivals(bench: Bench, stored: Mapping[int, Outcome], groups: Sequence[list[int]]) -> None:
     """Work out the rivals again, which costs what checking them would. `groups` share data."""
-    rivals_only = _with_methods(bench)
+    rivals_only = bench.with_methods()
     for group in groups if bench.experiment.rivals else ():
         if numbers := [number for number in group if number in stored]:
             for outcome in rivals_only.run(numbers, len(groups)):
                 stored[outcome["number"]]["estimates"] |= outcome["estimates"]
-
-
-def _with_methods(bench: Bench, *methods: Method) -> Bench:
-    lighter = copy(bench)
-    lighter.experiment = replace(bench.experiment, methods=methods)
-    return lighter

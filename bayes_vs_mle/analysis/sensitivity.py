@@ -21,18 +21,18 @@ _MOST_LABELS = 300
 
 
 @silently()
-def power_scaling(drawn: Sample, term: Term) -> dict[str, float]:
+def power_scaling(sample: Sample, term: Term) -> dict[str, float]:
     """Each parameter's sensitivity to raising the prior, or the likelihood, to a power."""
-    main = drawn.density.main
-    indices = np.flatnonzero(main.is_parameter & np.isfinite(drawn.ess_bulk))[:_MOST_LABELS]
+    main = sample.density.main
+    indices = np.flatnonzero(main.is_parameter & np.isfinite(sample.ess_bulk))[:_MOST_LABELS]
     labels = [main.labels[index] for index in indices]
-    step = max(drawn.values.shape[1] // 1000, 1)
-    (logs,) = evaluate_draws(drawn, drawn.density.blueprint.objectives.term_value(term), step=step)
+    step = max(sample.values.shape[1] // 1000, 1)
+    (logs,) = evaluate_draws(sample, sample.density.term(term), step=step)
     if not np.ptp(logs) > 1e-9 or not labels:
         return dict.fromkeys(labels, 0.0)
     # Powers this near 1 give nearly equal weights, which need no smoothing.
     lower, upper = (np.exp((power - 1) * (logs - np.median(logs))) for power in _POWERS)
-    series = np.moveaxis(drawn.values[:, ::step, indices], -1, 0)
+    series = np.moveaxis(sample.values[:, ::step, indices], -1, 0)
     tame = _are_tame(series)
 
     def score(at: int) -> float:
@@ -53,22 +53,22 @@ def _are_tame(series: np.ndarray) -> np.ndarray:
 
 
 def sensitivities(posterior: Posterior) -> dict[str, Sensitivity]:
-    drawn = posterior.drawn
-    if drawn is None or drawn.density.blueprint.roles.simulated:
+    sample = posterior.sample
+    if sample is None or sample.density.roles.simulated:
         return {}
-    prior, likelihood = power_scaling(drawn, "prior"), power_scaling(drawn, "likelihood")
+    prior, likelihood = power_scaling(sample, "prior"), power_scaling(sample, "likelihood")
     return {label: Sensitivity(prior[label], likelihood[label]) for label in prior}
 
 
 def with_prior_check(posterior: Posterior) -> Fit:
     """The posterior's fit, with `prior_sensitive` added where the prior decides the answer."""
-    fit, drawn = posterior.fit, posterior.drawn
-    roles = drawn.density.blueprint.roles if drawn else None
-    if drawn is None or roles is None or roles.unmarked or roles.simulated:
+    fit, sample = posterior.fit, posterior.sample
+    roles = sample.density.roles if sample else None
+    if sample is None or roles is None or roles.unmarked or roles.simulated:
         return fit
-    scores = {k: v for k, v in power_scaling(drawn, "prior").items() if v > _NOTICEABLE}
+    scores = {k: v for k, v in power_scaling(sample, "prior").items() if v > _NOTICEABLE}
     if scores and min(scores.values()) <= _DECISIVE:
-        data = power_scaling(drawn, "likelihood")
+        data = power_scaling(sample, "likelihood")
         scores = {k: v for k, v in scores.items() if v > min(_DECISIVE, 3 * data[k])}
     if not scores:
         return fit

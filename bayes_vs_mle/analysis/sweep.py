@@ -14,10 +14,10 @@ from scipy.special import logsumexp
 from bayes_vs_mle.analysis.curves import many_curves
 from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.estimate import maximise_mixed
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.mcmc import SamplingGoal
-from bayes_vs_mle.model import Density, with_data_of
+from bayes_vs_mle.model import Density, check_data, with_data_of
+from bayes_vs_mle.numerics import maximise
 from bayes_vs_mle.results.estimate import METHODS
 from bayes_vs_mle.results.sweep import Step, Sweep
 from bayes_vs_mle.runtime import shared_out, workers_for
@@ -105,7 +105,7 @@ class _Builder:
         target, base = self._target, self._base
         if not isinstance(target, Problem):
             density = (base or self._read(target)).with_data({self._name: value})
-            density.check()
+            check_data(density)
             return density
         problem = target.with_inputs(**{self._name: value})
         reusable = not problem.start and not self._options.start
@@ -127,7 +127,7 @@ def _step(solver: Solver, value: float | str) -> Step:
     solver.settle()
     fits = (solver.mle.fit, solver.map.fit, solver.posterior.fit)
     variables = [v for v in solver.density.main.variables if v.role == "parameter"]
-    drawn = [
+    shown = [
         label for v in sorted(variables, key=lambda v: v.size > _MOST_DRAWN) for label in v.labels
     ][:_MOST_DRAWN]
     sampling = fits[2].sampling
@@ -135,26 +135,26 @@ def _step(solver: Solver, value: float | str) -> Step:
         value,
         {method: dict(fit.estimates) for method, fit in zip(METHODS, fits, strict=True)},
         tuple(finding for fit in fits for finding in fit.findings),
-        many_curves(solver, drawn),
-        {label: sampling.of(label).ravel()[:4000] for label in drawn} if sampling else {},
+        many_curves(solver, shown),
+        {label: sampling.of(label).ravel()[:4000] for label in shown} if sampling else {},
     )
 
 
 def _cross_validation(solver: Solver) -> float:
     """The MAP's log density of held-out rows, over ten folds."""
-    density, mode = solver.density, solver.map.mode
+    density, solution = solver.density, solver.map.solution
     rows = density.rows
-    if mode is None or mode.marginal.laplace or rows < 3:
+    if solution is None or solution.marginal.integrator or rows < 3:
         return nan
     folds = solver.rng("folds").permutation(rows) % min(_FOLDS, rows)
-    pointwise = density.bound(density.blueprint.objectives.pointwise("likelihood")[1])
+    pointwise = density.pointwise("likelihood")
     score = 0.0
     with np.errstate(all="ignore"):
         for fold in np.unique(folds):
             weights = density.row_weights(folds != fold)
             marginal = Marginal(density.with_weights(weights), "map")
-            peak = maximise_mixed(marginal.surface, mode.peak.point, mode.peak.basis)
-            logps = pointwise(marginal.fill(peak.point))
+            peak = maximise(marginal.objective, solution.best.point, solution.best.basis)
+            logps = pointwise(marginal.fill(peak.point)).values()
             score += sum(
                 np.sum(p, where=w == 0) for p, w in zip(logps, weights.values(), strict=True)
             )

@@ -1,8 +1,9 @@
-"""Where compiled code is kept, when the installation and the home folder may be read-only."""
+"""Adapter: where Numba and PyTensor keep compiled code, when their own folders are read-only."""
 
 import atexit
 import shutil
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,5 +30,6 @@ def ensure_compile_folder() -> None:
     except OSError:
         folder = Path(tempfile.mkdtemp(prefix="bayes-vs-mle-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        # The public setting cannot be changed once PyTensor is imported.
-        config._config_var_dict["base_compiledir"].val = folder
+        # The public setting is fixed at import. Without this one, only scans fail to compile.
+        with suppress(AttributeError, KeyError):
+            config._config_var_dict["base_compiledir"].val = folder

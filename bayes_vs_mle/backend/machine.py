@@ -8,15 +8,12 @@ import inspect
 import math
 import sys
 from enum import IntEnum
-from typing import Any
 
-import llvmlite.binding
 import numba
 import numpy as np
-from numba.extending import get_cython_function_address
-from scipy.special import cython_special
 
 from bayes_vs_mle.backend.caches import can_cache
+from bayes_vs_mle.backend.scipy_special import linked_special
 
 # Named as PyTensor's scalar operations are, but for the first two. Those after Sqrt are costly.
 Code = IntEnum(
@@ -27,21 +24,12 @@ Code = IntEnum(
 )
 
 
-def _special(name: str) -> Any:
-    """SciPy's function of one real number, linked by name so that the cached loop can find it."""
-    exported = next(
-        key
-        for key, capsule in cython_special.__pyx_capi__.items()
-        if key.removeprefix("__pyx_fuse_").lstrip("0123456789") == name
-        and '"double (double,' in repr(capsule)
-    )
-    symbol = f"bayes_vs_mle_{name}"
-    address = get_cython_function_address(cython_special.__name__, exported)
-    llvmlite.binding.add_symbol(symbol, address)
-    return numba.types.ExternalFunction(symbol, numba.double(numba.double, numba.intc))
+_erfcx, _psi, _i0e, _i1e = map(linked_special, ("erfcx", "psi", "i0e", "i1e"))
 
 
-_erfcx, _psi, _i0e, _i1e = map(_special, ("erfcx", "psi", "i0e", "i1e"))
+def machine_source() -> str:
+    """For the cache key of compiled code that calls `run_tape`."""
+    return inspect.getsource(sys.modules[__name__])
 
 
 # fmt: off
@@ -99,14 +87,9 @@ def _apply(code: int, a: float, b: float, c: float) -> float:
 # fmt: on
 
 
-@numba.njit(cache=can_cache(_special))
+@numba.njit(cache=can_cache(machine_source))
 def run_tape(steps: np.ndarray, cells: np.ndarray) -> None:
     """Each step is a code, the cell for its result, and the cells of three operands."""
     for at in range(len(steps)):
         a, b, c = cells[steps[at, 2]], cells[steps[at, 3]], cells[steps[at, 4]]
         cells[steps[at, 1]] = _apply(steps[at, 0], a, b, c)
-
-
-def machine_source() -> str:
-    """For the cache key of compiled code that calls `run_tape`."""
-    return inspect.getsource(sys.modules[__name__])

@@ -93,9 +93,8 @@ class _Recorder:
 
         for node in nodes:
             found = self._node(node, list(map(value, node.inputs)))
-            values.update(
-                zip(node.outputs, found if isinstance(found, list) else [found], strict=True)
-            )
+            results = found if isinstance(found, list) else [found]
+            values.update(zip(node.outputs, results, strict=True))
         return list(map(value, outputs))
 
     def cells(self, value: Any) -> _Cells:
@@ -242,9 +241,8 @@ def _can_wrap(node: Any) -> bool:
     is_narrow = dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
     scalar = getattr(node.op, "scalar_op", None)
     is_truth = isinstance(scalar, ps.Cast) and node.inputs[0].type.dtype == "bool"
-    return is_narrow and not (
-        is_truth or isinstance(scalar, ps.Switch) or isinstance(node.op, _MOVES)
-    )
+    only_selects = is_truth or isinstance(scalar, ps.Switch) or isinstance(node.op, _MOVES)
+    return is_narrow and not only_selects
 
 
 def _addresses(array: Any) -> _Cells:

@@ -18,7 +18,7 @@ from bayes_vs_mle.report.page import image_source, render, write_page
 from bayes_vs_mle.report.progress import progress_bar
 from bayes_vs_mle.report.verdict import leading_labels
 from bayes_vs_mle.results.lesson import Texts
-from bayes_vs_mle.runtime import as_finished
+from bayes_vs_mle.runtime import shared_out
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def build_gallery(
     with progress_bar(progress, "Writing the gallery", len(course)) as update:
         write = partial(_write, folder=folder.resolve())
         # The end of the course takes longest, so it starts first.
-        for entry in as_finished(write, course[::-1], joblib.cpu_count()):
+        for entry in shared_out(write, course[::-1], joblib.cpu_count(), ordered=False):
             written[entry.name] = entry
             update(len(written))
     chapters = {

@@ -1,6 +1,11 @@
-"""The likelihood-ratio cut-off where chi-square does not apply, found by simulation."""
+"""The likelihood-ratio cut-off where the data's support holds the maximum, and chi-square fails.
 
-from collections.abc import Sequence
+It is a quantile of half the deviance at the truth, over data sets simulated from the fit. With many
+rows that tends to a gamma variable of half-integer shape, which covers what simulation cannot: a
+far tail, or a model that is too costly or impossible to simulate.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import nan
@@ -8,85 +13,74 @@ from math import nan
 import numpy as np
 from scipy.special import gammaincinv
 
-from bayes_vs_mle.estimate.identifiability import Mode
-from bayes_vs_mle.estimate.multistart import nearest_top
-from bayes_vs_mle.estimate.profile import Profile
-from bayes_vs_mle.estimate.starts import is_possible
-from bayes_vs_mle.marginal import Marginal
+from bayes_vs_mle.estimate.refit import Refitter
+from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.model import Density
-from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Vector
+from bayes_vs_mle.numerics import NUMERICAL_FAILURES, TIE, Vector
 from bayes_vs_mle.runtime import is_repeatable, shared_out, workers_for
 
 _LATTICES = ((233, 144), (34, 21))  # Fibonacci: points, and the second axis's stride
-_BUDGET_SECONDS = 6.0  # estimated
+_BUDGET_SECONDS, _CALLS_EACH = 6.0, 15  # estimated; gradients for each parameter in one ascent
+_REFIT_GAIN = 1e-5
+FEWEST_FOR_SHAPE, _FEWEST_FOR_QUANTILE, _FEWEST_IN_TAIL = 20, 150, 10  # simulations
 
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """For each quantity, its profile's drop at the true value in each simulated data set."""
+    """`depths` holds half the deviance in each simulated data set, by a quantity's index."""
 
-    drops: dict[int, Vector]
-    walls: int
+    depths: Mapping[int, Vector]
+    constraints: int  # the active ones, which give the gamma law's shape when nothing else does
 
     @property
     def simulations(self) -> int:
-        return min(map(len, self.drops.values()), default=0)
+        return min(map(len, self.depths.values()), default=0)
 
-    def cutoff(self, index: int, level: float) -> float:
-        """With many rows the drop tends to a gamma variable of half-integer shape. That law covers
-        what the simulations cannot: a far tail, or a model too costly or impossible to simulate."""
-        drops = self.drops.get(index, np.zeros(0))
-        if len(drops) < 20:
-            return float(gammaincinv(self.walls, level))
-        shape = max(round(2 * drops.mean()) / 2, 0.5)
-        if len(drops) < 150:
+    def at(self, index: int, level: float) -> float:
+        depths = self.depths.get(index, np.zeros(0))
+        if len(depths) < FEWEST_FOR_SHAPE:
+            return float(gammaincinv(self.constraints, level))
+        shape = max(round(2 * depths.mean()), 1) / 2
+        if len(depths) < _FEWEST_FOR_QUANTILE:
             return float(gammaincinv(shape, level))
-        reached = min(level, 1 - 10 / len(drops))
+        reached = min(level, 1 - _FEWEST_IN_TAIL / len(depths))
         stretch = gammaincinv(shape, level) / gammaincinv(shape, reached)
-        return max(float(np.quantile(drops, reached, method="hazen") * stretch), 1e-6)
+        return max(float(np.quantile(depths, reached, method="hazen") * stretch), TIE.absolute)
 
 
-def calibrate(mode: Mode, indices: Sequence[int], rng: np.random.Generator) -> Cutoffs:
-    """Simulate from the fitted model and refit."""
-    marginal, truth = mode.marginal, mode.peak.point
-    seconds = (marginal.surface.seconds + 1e-4) * 15 * marginal.surface.size * (1 + len(indices))
-    count, stride = next(
-        (pair for pair in _LATTICES if pair[0] * seconds < _BUDGET_SECONDS), _LATTICES[-1]
-    )
-    levels = marginal.quantities(truth)
-    data_set = partial(_data_set, marginal.density, marginal.expand(truth))
-    scales = [mode.profile(index).scale for index in indices]
+def simulate_cutoffs(
+    solution: Solution, indices: Sequence[int], rng: np.random.Generator
+) -> Cutoffs:
+    marginal, best = solution.marginal, solution.best
+    levels = marginal.quantities(best.point)
+    refitter = Refitter(solution, best.point, {i: levels[i] for i in indices}, _REFIT_GAIN)
+    seconds = refitter.call_seconds * _CALLS_EACH * len(best.point) * (1 + len(indices))
+    count, stride = next((x for x in _LATTICES if x[0] * seconds < _BUDGET_SECONDS), _LATTICES[-1])
+    data_set = partial(_data_set, marginal.density, solution.point)
 
-    def drops_in(case: tuple[tuple[float, float], np.random.Generator]) -> list[float]:
+    def roots_in(case: tuple[tuple[float, float], np.random.Generator]) -> list[float]:
         data = data_set(*case)
-        other = None if data is None else Marginal(marginal.density.with_data(data), "mle")
-        if other is None or not is_possible(other.surface, truth):
-            return [nan] * len(indices)
-        peak = nearest_top(other.surface, truth, mode.peak.basis, 1e-5)
-        return [
-            Profile(other, peak, index, scale, strict=False, also=truth).at(levels[index]).drop
-            for index, scale in zip(indices, scales, strict=True)
-        ]
+        return [nan] * len(indices) if data is None else refitter.signed_roots(data)
 
     strata = [((at + 0.5) / count, (at * stride % count + 0.5) / count) for at in range(count)]
     cases = list(zip(strata, rng.spawn(count), strict=True))
     repeatable = is_repeatable(lambda each: (data_set(strata[0], each) or {}).values())
-    workers = workers_for(count * seconds) if repeatable else 1
-    table = np.transpose(list(shared_out(drops_in, cases, workers)))
-    drops = {index: row[np.isfinite(row)] for index, row in zip(indices, table, strict=True)}
-    walls = max(int(mode.peak.active_set.walls.sum()) if mode.peak.active_set else 0, 1)
-    return Cutoffs(drops, min(walls, marginal.surface.size))
+    table = np.transpose([*shared_out(roots_in, cases, workers_for(count * seconds * repeatable))])
+    depths = {i: row[np.isfinite(row)] ** 2 / 2 for i, row in zip(indices, table, strict=True)}
+    active = int(best.active_set.constraints.sum()) if best.active_set else 0
+    cutoffs = Cutoffs(depths, min(max(active, 1), len(best.point)))
+    marginal.log.record("simulated cut-offs", f"{cutoffs.simulations} of {count} refits usable")
+    return cutoffs
 
 
 def _data_set(
     density: Density, truth: Vector, strata: tuple[float, float], rng: np.random.Generator
 ) -> dict[str, np.ndarray] | None:
     """None where the model cannot be simulated."""
-    if "likelihood" in density.blueprint.roles.sides.values():
+    if "likelihood" in density.roles.sides.values():
         return None
-    program = density.blueprint.simulation.quantiles
     try:
-        if program is None or len(density.observed) > 1:
+        if (program := density.simulation.quantiles) is None or len(density.observed) > 1:
             return density.simulate(truth, rng)
         ((name, old),) = density.observed.items()
         chances = _stratified(old.size, strata, rng).reshape(old.shape)

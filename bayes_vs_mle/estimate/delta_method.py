@@ -1,53 +1,118 @@
-"""Standard errors of the reported quantities, by the delta method."""
+"""Standard errors by the delta method: with covariance B B', that of q is the length of q'B."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from math import nan
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from bayes_vs_mle.graph import Function
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
-from bayes_vs_mle.numerics import Matrix, Vector
+from bayes_vs_mle.numerics import (
+    AS_ZERO,
+    STEP,
+    LocalMaximum,
+    Matrix,
+    Resolution,
+    Vector,
+    derivative,
+    diagonal_basis,
+)
+
+_TRIES = 7  # at a derivative; a quantity that is undefined here uses them all
+_LONGEST_STEP, _LATENT_STEP = 0.5, 1e-5  # in standard errors
+_TOUCHED = 1e-6  # a coordinate's relative part in an active row
+_OFF_ACTIVE_SET = 0.01  # in standard errors: the move that shows which quantities are held
+_UNMOVED = Resolution(AS_ZERO, 1e-14)
+_BEYOND_ERROR = 1e9  # A quantity whose error is this much smaller than that move has none.
 
 
-def sensitivities(
-    marginal: Marginal, group: Quantities, point: Vector, basis: Matrix, noise: float = 0.0
+@dataclass(frozen=True)
+class Measured:
+    """A group of quantities at a maximum. `held` flags those that a bound, constraint, kink or
+    whole number leaves without an error. `slopes` are their derivatives along the Hessian's
+    basis."""
+
+    values: Vector
+    errors: Vector
+    held: Vector
+    slopes: Matrix
+
+
+def delta_errors(function: Function, point: Vector, columns: Iterable[Vector], **how: Any) -> Any:
+    """The errors of a vector function. `columns` are those of B, and `how` is for `derivative`."""
+    slopes = (derivative(function, point, each, tries=_TRIES, **how) for each in columns)
+    return np.sqrt(sum(slope**2 for slope in slopes))
+
+
+def quantity_slopes(
+    marginal: Marginal, group: Quantities, point: Vector, basis: Matrix, step: float = STEP
 ) -> Matrix:
     """Each quantity's derivative along each column of `basis`."""
     exact = marginal.coordinate if group is marginal.density.main else np.full(group.size, -1)
-    rises = np.zeros((group.size, basis.shape[1]))
-    if (exact < 0).any():
-        step = min(max(noise ** (1 / 3), 1e-4), 0.5)
-        for index, column in enumerate(basis.T):
-            rises[:, index] = _rise(lambda x: marginal.quantities(x, group), point, column, step)
-    rises[exact >= 0] = basis[exact[exact >= 0]]
-    return rises
+    slopes = np.zeros((group.size, basis.shape[1]))
+    function = partial(marginal.quantities, group=group)
+    for index, column in enumerate(basis.T if (exact < 0).any() else ()):
+        slopes[:, index] = derivative(function, point, column, step, tries=_TRIES)
+    slopes[exact >= 0] = basis[exact[exact >= 0]]
+    return slopes
 
 
-def latent_variance(marginal: Marginal, group: Quantities, point: Vector) -> Vector:
-    """The part of each quantity's variance that is left when the parameters are known."""
-    variance, laplace = np.zeros(group.size), marginal.laplace
-    found = laplace.conditional(marginal.fill(point)) if laplace else None
-    if laplace is None or found is None:
-        return variance
-    values = marginal.density.bound(group.values)
-    here = values(found.point)[0]
-    for blocks, roots in zip(laplace.blocks, found.roots, strict=True):
-        for block, root in zip(blocks, roots, strict=True):
-            for column in root.T:
-                moved = found.point.copy()
-                moved[block] += 1e-5 * column
-                variance += ((values(moved)[0] - here) / 1e-5) ** 2
-    return variance
+def measure(marginal: Marginal, maximum: LocalMaximum, group: Quantities) -> Measured:
+    objective, point, hessian = marginal.objective, maximum.point, maximum.hessian
+    at_limit = objective.on_bound(point) | maximum.collapsed
+    values = marginal.quantities(np.where(at_limit, objective.nearer_bound(point), point), group)
+    if np.isnan(values).any():
+        values = np.where(np.isnan(values), marginal.quantities(point, group), values)
+    values = np.where(group.uses_predictive, nan, values)
+    if hessian is None:
+        return Measured(values, values * nan, np.zeros(group.size, bool), np.zeros((group.size, 0)))
+    step = np.clip(np.cbrt(hessian.noise), STEP, _LONGEST_STEP)
+    slopes = quantity_slopes(marginal, group, point, hessian.basis, step)
+    errors = np.linalg.norm(slopes, axis=1)
+    if (latent := marginal.conditional(point)) is not None:  # What is left given the parameters.
+        function = partial(marginal.density.quantities, group=group)
+        how = {"step": _LATENT_STEP, "centre": function(latent.point)}
+        more = delta_errors(function, latent.point, _columns(latent.factor()), **how)
+        errors = np.hypot(errors, more)
+    errors = np.where(np.isfinite(values), errors, nan)
+    held = _held(marginal, maximum, group, values, errors)
+    return Measured(values, np.where(held, nan, errors), held, slopes)
 
 
-def _rise(
-    function: Callable[[Vector], Vector], point: Vector, along: Vector, step: float
+def _columns(matrix: sparse.csc_array) -> Iterator[Vector]:
+    for start, stop in pairwise(matrix.indptr):
+        yield np.bincount(matrix.indices[start:stop], matrix.data[start:stop], matrix.shape[0])
+
+
+def _held(
+    marginal: Marginal, maximum: LocalMaximum, group: Quantities, values: Vector, errors: Vector
 ) -> Vector:
-    rise = np.array(np.nan)
-    for _ in range(4):
-        change = (function(point + step * along) - function(point - step * along)) / (2 * step)
-        rise = np.where(np.isfinite(rise), rise, change)
-        if np.isfinite(rise).all():
-            break
-        step /= 100
-    return np.asarray(rise)
+    objective, point, hessian = marginal.objective, maximum.point, maximum.hessian
+    assert hessian is not None
+    fixed = ~hessian.basis.any(axis=1) & ~hessian.flat.any(axis=1)
+    shared = np.zeros(len(point), bool)
+    lengths = np.linalg.norm(maximum.basis, axis=1)
+    if maximum.active_set and maximum.is_constrained:  # One row may hold several coordinates.
+        unit = maximum.basis / np.where(lengths > 0, lengths, 1)[:, None]
+        parts = abs(maximum.active_set.normals @ np.linalg.pinv(unit))
+        touched = parts > _TOUCHED * parts.max(axis=1, keepdims=True)
+        shared = touched[touched.sum(axis=1) > 1].any(axis=0)
+    if not (fixed | shared).any():
+        return np.zeros(group.size, bool)
+    scales = diagonal_basis(objective.boxed(), point, (fixed | shared) & ~objective.integer).sum(1)
+    steps = np.minimum(np.maximum(scales, lengths), objective.upper - objective.lower)
+    # Unequal steps cannot cancel in a difference.
+    steps = steps * _OFF_ACTIVE_SET * np.linspace(0.5, 1, len(point)) + objective.integer
+    steps[point >= objective.ceiling] *= -1
+
+    def moved(chosen: Vector, least: Vector | float = 0.0) -> Vector:
+        change = abs(marginal.quantities(point + steps * chosen, group) - values)
+        return ~(change <= _UNMOVED.at(values) + least) & np.isfinite(values)
+
+    return (shared.any() & moved(shared)) | moved(fixed, _BEYOND_ERROR * np.nan_to_num(errors))

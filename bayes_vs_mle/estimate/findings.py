@@ -1,23 +1,28 @@
-"""The findings about an optimum, in plain words."""
+"""The findings about an MLE or a MAP, in plain words. Each check is a function in `_CHECKS`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bayes_vs_mle.estimate.cutoffs import Cutoffs
-from bayes_vs_mle.estimate.identifiability import Mode
+from bayes_vs_mle.estimate.cutoffs import FEWEST_FOR_SHAPE, Cutoffs
+from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.model import Density, MismatchError
+from bayes_vs_mle.model import Density, MismatchError, Quantities
+from bayes_vs_mle.numerics import TIE, Vector
 from bayes_vs_mle.results.digits import listed, number
-from bayes_vs_mle.results.estimate import Finding, FindingCode, Method
+from bayes_vs_mle.results.estimate import Finding, FindingCode, Method, normal_reach
 from bayes_vs_mle.runtime import summary
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
+_RIVAL_DEPTH, _AS_HIGH = 2.0, 1e-4  # below the best maximum: the least that is reported, and a tie
+_ELSEWHERE = 0.1  # standard errors, between a quantity's values at two maxima
 
 
 def withheld(density: Density, method: Method) -> Finding | None:
     """Why this method cannot be run on the model at all."""
-    roles = density.blueprint.roles
+    roles = density.roles
     if roles.simulated:
         message = (
             f"The model only simulates its data, so there is no likelihood and no "
@@ -81,230 +86,192 @@ def _latent_names(density: Density) -> tuple[str, ...]:
     return tuple(variable.name for variable in density.main.variables if variable.role == "latent")
 
 
-class Verdicts:
-    """Reads a mode and says what a user must know about it."""
+@dataclass(frozen=True)
+class Examined:
+    """What each check is given."""
 
-    def __init__(
-        self, mode: Mode, method: Method, cutoff: float, calibration: Cutoffs | None
-    ) -> None:
-        self._mode, self._method = mode, method
-        self._cutoff, self._calibration = cutoff, calibration
-        self._estimator, self._objective = _NAMES[method]
-        self._density = mode.marginal.density
+    solution: Solution
+    method: Method
+    level: float
+    cutoffs: Cutoffs | None
 
-    def findings(self) -> tuple[Finding, ...]:
-        checks = (
-            self._collapse,
-            self._loose,
-            self._edges,
-            self._rivals,
-            self._failure,
-            self._latent,
-            lambda: model_error(self._mode.marginal, self._method),
-        )
-        return tuple(finding for check in checks for finding in check())
+    @property
+    def main(self) -> Quantities:
+        return self.solution.marginal.density.main
 
-    def _finding(self, code: FindingCode, indices: Iterable[int], message: str) -> Finding:
-        labels = tuple(self._mode.main.labels[index] for index in indices)
-        return Finding(code, labels, message.replace("{labels}", listed(labels), 1), self._method)
+    def finding(self, code: FindingCode, chosen: Any, message: str) -> Finding:
+        """`chosen` picks the quantities, whose labels replace the first "{labels}" in `message`."""
+        labels = self.main.labelled(chosen)
+        return Finding(code, labels, message.replace("{labels}", listed(labels), 1), self.method)
 
-    def _moved_by(self, coordinates: np.ndarray) -> list[int]:
-        """The parameters among the quantities that these coordinates stand for."""
-        marginal, main = self._mode.marginal, self._mode.main
-        symbolic = self._density.blueprint.symbolic
-        found = []
+    def standing_for(self, coordinates: Vector) -> list[int]:
+        """The parameters among the quantities that these coordinates of the objective stand for."""
+        marginal, found = self.solution.marginal, []
         for coordinate in np.flatnonzero(coordinates):
+            name, offset = marginal.density.owner(marginal.kept[coordinate])
+            family = range(self.main.size)[self.main.slices[name]]
             same = np.flatnonzero(marginal.coordinate == coordinate).tolist()
-            position = marginal.kept[coordinate]
-            owner = next(rv for rv, part in symbolic.slices.items() if position < part.stop)
-            family = range(*main.slices[owner.name].indices(main.size))
-            held = [index for index in family if self._mode.held[index]]
-            offset = position - symbolic.slices[owner].start
+            held = [index for index in family if self.solution.diagnosis.held[index]]
             found += same or held or [family[min(offset, len(family) - 1)]]
         return list(dict.fromkeys(found))
 
-    def _collapse(self) -> Iterator[Finding]:
-        collapsed = self._mode.peak.collapsed
-        if collapsed is not None:
-            cause = (
-                "The model can fit some of the data exactly; bound the scale away from zero."
-                if self._method == "mle"
-                else "Either the prior is infinite there or the model fits the data exactly."
-            )
-            yield self._finding(
-                "no_maximum",
-                self._moved_by(collapsed),
-                f"The {self._objective} is unbounded: it grows without limit as {{labels}} nears "
-                f"the edge of its range, so there is no {self._estimator}. The values shown are "
-                f"the limits, and have no errors. {cause}",
-            )
 
-    def _loose(self) -> Iterator[Finding]:
-        kinds = {
-            kind: [
-                index
-                for index, unidentified in self._mode.unidentified.items()
-                if unidentified.kind == kind
-            ]
-            for kind in ("runaway", "flat", "plateau")
-        }
-        if kinds["runaway"]:
-            free = listed(self._mode.main.labels[index] for index in kinds["flat"])
-            yield self._finding(
-                "no_maximum",
-                kinds["runaway"] + kinds["flat"],
-                f"The {self._objective} never falls as "
-                f"{listed(self._mode.main.labels[index] for index in kinds['runaway'])} runs to "
-                f"infinity, so there is no finite {self._estimator}"
-                + (f", and {free} is left undetermined" if free else "")
-                + ". The data set a limit on one side only: quote it, or use a proper prior.",
-            )
-        elif kinds["flat"]:
-            labels = [self._mode.main.labels[index] for index in kinds["flat"]]
-            offsets = [
-                name
-                for name in self._density.blueprint.roles.offsets
-                if any(label.startswith(f"{name}[") for label in labels)
-            ]
-            advice = f" If they are random effects, pass latent={offsets}." if offsets else ""
-            yield self._finding(
-                "not_unique",
-                kinds["flat"],
-                f"Many values of {{labels}} give the same highest {self._objective}, so no single "
-                f"{self._estimator} exists for them. Fix one, report a combination that the data "
-                f"determine as a Deterministic, or use an informative prior.{advice}",
-            )
-        if kinds["plateau"] and not kinds["runaway"]:
-            first = self._mode.unidentified[kinds["plateau"][0]]
-            width = first.high - first.low
-            yield self._finding(
-                "not_unique",
-                kinds["plateau"],
-                f"The {self._objective} has a flat top in {{labels}}: for "
-                f"{self._mode.main.labels[kinds['plateau'][0]]}, all values from "
-                f"{number(first.low, width)} to {number(first.high, width)} are equally good. One "
-                "of them is shown, without an error.",
-            )
+def optimum_findings(fit: Examined) -> tuple[Finding, ...]:
+    found = [finding for check in _CHECKS for finding in check(fit, *_NAMES[fit.method])]
+    return (*found, *model_error(fit.solution.marginal, fit.method))
 
-    def _edges(self) -> Iterator[Finding]:
-        mode, peak, surface = self._mode, self._mode.peak, self._mode.marginal.surface
-        if peak.collapsed is not None:
-            return
-        pinned = [
-            i for i in self._moved_by(surface.on_bound(peak.point)) if i not in mode.unidentified
-        ]
-        if pinned:
-            sides = mode.point[surface.on_bound(peak.point)]
-            chosen = not np.isin(sides, (0, 1)).all()
-            cause = (
-                "That edge is set by the prior's range, and the data point beyond it: widen the "
-                "prior unless the limit is physical."
-                if chosen
-                else "Read the result as a one-sided limit."
-            )
-            yield self._finding(
-                "at_boundary",
-                pinned,
-                f"The {self._estimator} of {{labels}} lies on the edge of its range, where the "
-                f"curvature gives no error. {cause}",
-            )
-        held = [
-            int(index)
-            for index in np.flatnonzero(mode.held)
-            if index not in pinned and index not in mode.unidentified
-        ]
-        whole = mode.main.flags([variable.integer for variable in mode.main.variables])
-        if counted := [index for index in held if whole[index]]:
-            yield self._finding(
-                "not_smooth",
-                counted,
-                f"{{labels}} takes whole numbers only, so the {self._objective} has no curvature "
-                "there to give an error. The other errors hold it fixed; intervals do not.",
-            )
-        held = [index for index in held if not whole[index]]
-        if peak.active_set is not None and peak.active_set.walls.any():
-            yield self._finding("at_boundary", held, self._wall_message(bool(held)))
-        elif peak.active_set is not None and peak.active_set.on_kink and held:
-            yield self._finding(
-                "not_smooth",
-                held,
-                f"The {self._estimator} of {{labels}} sits on a kink of the {self._objective}, as "
-                "an absolute value makes, where the curvature gives no error. Other errors hold "
-                "it there. Use the profile or posterior interval.",
-            )
 
-    def _wall_message(self, named: bool) -> str:
+def _collapse(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    if (collapsed := fit.solution.best.collapsed).any():
         message = (
-            f"The {self._estimator}{' of {labels}' if named else ''} lies on an edge of the "
-            "support that depends on the parameters, where the curvature gives no error."
+            f"The {objective} is unbounded: it grows without limit as {{labels}} nears the edge of "
+            f"its range, so there is no {estimator}. The values shown are the limits, and have no "
+            "errors. "
         )
-        if self._calibration is None:
-            return message
-        count = self._calibration.simulations
-        source = f"{count} simulated data sets" if count >= 20 else "its large-sample law"
-        return f"{message} Chi-square does not apply, so the cut-off comes from {source}."
+        if fit.method == "mle":
+            message += "The model can fit some of the data exactly; bound the scale away from zero."
+        else:
+            message += "Either the prior is infinite there or the model fits the data exactly."
+        yield fit.finding("no_maximum", fit.standing_for(collapsed), message)
 
-    def _rivals(self) -> Iterator[Finding]:
-        mode = self._mode
-        rivals = mode.rivals(max(self._cutoff, 2.0))
-        others = np.array([mode.marginal.quantities(peak.point) for peak in rivals])
-        tolerance = 0.1 * np.nan_to_num(mode.errors) + 1e-6 * abs(mode.values)
-        if rivals and (differ := (abs(others - mode.values) > tolerance) & ~mode.conditional).any():
-            row, index = np.argwhere(differ)[0]
-            gap = mode.peak.height - rivals[row].height
-            height = "is as high" if gap < 1e-4 else f"is {np.exp(-gap):.2g} times as high"
-            yield self._finding(
-                "multimodal",
-                np.flatnonzero(differ.any(axis=0)),
-                f"The {self._objective} has {differ.any(axis=1).sum() + 1} peaks of similar height "
-                f"in {{labels}}; the one at {mode.main.labels[index]} = "
-                f"{number(others[row, index], mode.errors[index])} {height}. Error and interval "
-                "describe the peak shown. If the peaks are mirror images, constrain the order or "
-                "sign.",
-            )
 
-    def _failure(self) -> Iterator[Finding]:
-        mode, verdict = self._mode, self._mode.peak.verdict
-        parameters = mode.main.is_parameter
-        unsure = np.flatnonzero(parameters & ~mode.regular).tolist() or np.flatnonzero(parameters)
-        if verdict == "imprecise" and not mode.unidentified:
-            yield self._finding(
-                "not_converged",
-                unsure,
-                f"Precision ran out: rounding error in the {self._objective} is as large as the "
-                "uncertainty of {labels}. Centre and rescale the data.",
-            )
-        elif mode.sharp.any() and verdict == "converged":
-            yield self._finding(
-                "not_smooth",
-                np.flatnonzero(mode.sharp),
-                f"The {self._objective} is far from a parabola at its peak in {{labels}}, so the "
-                "curvature gives no error. Use the profile or posterior interval.",
-            )
-        elif mode.unsettled or (verdict == "stalled" and not mode.unidentified):
-            if self._density.blueprint.objectives.jumps(mode.marginal.objective):
-                yield self._finding(
-                    "not_smooth",
-                    unsure,
-                    f"The {self._objective} jumps or bends sharply in {{labels}}, so its maximum "
-                    "was found without derivatives and the errors are unreliable. Use the "
-                    "posterior interval.",
-                )
-            else:
-                yield self._finding(
-                    "not_converged",
-                    unsure,
-                    f"The search for the {self._estimator} stopped where the {self._objective} "
-                    "still rises in {labels}. The values are the best found, not a maximum. Pass "
-                    "start={...} or reparametrise.",
-                )
+def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    found, labelled = fit.solution.diagnosis.unidentified, fit.main.labelled
+    kinds = ("diverging", "flat", "plateau")
+    diverging, flat, plateau = ([i for i in found if found[i].kind == kind] for kind in kinds)
+    if diverging:
+        also = f", and {listed(labelled(flat))} is left undetermined" if flat else ""
+        message = (
+            f"The {objective} never falls as {listed(labelled(diverging))} runs to infinity, so "
+            f"there is no finite {estimator}{also}. The data set a limit on one side only: quote "
+            "it, or use a proper prior."
+        )
+        yield fit.finding("no_maximum", diverging + flat, message)
+        return
+    if flat:
+        offsets = fit.solution.marginal.density.roles.offsets
+        names = [k for k in offsets if any(label.startswith(f"{k}[") for label in labelled(flat))]
+        message = (
+            f"Many values of {{labels}} give the same highest {objective}, so no single "
+            f"{estimator} exists for them. Fix one, report a combination that the data determine "
+            "as a Deterministic, or use an informative prior."
+        )
+        advice = f" If they are random effects, pass latent={names}." if names else ""
+        yield fit.finding("not_unique", flat, message + advice)
+    if plateau:
+        low, high = found[plateau[0]].low, found[plateau[0]].high
+        message = (
+            f"The {objective} has a flat top in {{labels}}: for {labelled(plateau)[0]}, all values "
+            f"from {number(low, high - low)} to {number(high, high - low)} are equally good. One "
+            "of them is shown, without an error."
+        )
+        yield fit.finding("not_unique", plateau, message)
 
-    def _latent(self) -> Iterator[Finding]:
-        if names := _latent_names(self._density):
-            how = (
-                "by the Laplace approximation; its values are modes given the parameters"
-                if self._mode.marginal.laplace
-                else "exactly: it touches no data, so it has no estimate"
-            )
-            message = f"For the {self._estimator}, {listed(names)} is integrated out {how}."
-            yield Finding("latent_integrated", names, message, self._method)
+
+def _held(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    best, diagnosis = fit.solution.best, fit.solution.diagnosis
+    box = fit.solution.marginal.objective
+    if best.collapsed.any():
+        return
+    touching = box.on_bound(best.point)
+    if pinned := [i for i in fit.standing_for(touching) if i not in diagnosis.unidentified]:
+        advice = (
+            "Read the result as a one-sided limit."
+            if np.isin(box.nearer_bound(best.point)[touching], (0, 1)).all()
+            else "That edge is set by the prior's range, and the data point beyond it: widen the "
+            "prior unless the limit is physical."
+        )
+        message = (
+            f"The {estimator} of {{labels}} lies on the edge of its range, where the curvature "
+            f"gives no error. {advice}"
+        )
+        yield fit.finding("at_boundary", pinned, message)
+    held = diagnosis.held & ~np.isin(np.arange(fit.main.size), [*pinned, *diagnosis.unidentified])
+    if (held & fit.main.is_integer).any():
+        message = (
+            f"{{labels}} takes whole numbers only, so the {objective} has no curvature there to "
+            "give an error. The other errors hold it fixed; intervals do not."
+        )
+        yield fit.finding("not_smooth", held & fit.main.is_integer, message)
+    held &= ~fit.main.is_integer
+    if best.active_set and best.active_set.constraints.any():
+        message = (
+            f"The {estimator}{' of {labels}' if held.any() else ''} lies on an edge of the support "
+            "that depends on the parameters, where the curvature gives no error."
+        )
+        if fit.cutoffs is not None:
+            count = fit.cutoffs.simulations
+            source = f"{count} simulated data sets"
+            source = "its large-sample law" if count < FEWEST_FOR_SHAPE else source
+            message += f" Chi-square does not apply, so the cut-off comes from {source}."
+        yield fit.finding("at_boundary", held, message)
+    elif best.is_constrained and held.any():
+        message = (
+            f"The {estimator} of {{labels}} sits on a kink of the {objective}, as an absolute "
+            "value makes, where the curvature gives no error. Other errors hold it there. Use the "
+            "profile or posterior interval."
+        )
+        yield fit.finding("not_smooth", held, message)
+
+
+def _rivals(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    solution = fit.solution
+    values, errors = solution.diagnosis.values, solution.diagnosis.errors
+    rivals = solution.rivals(max(normal_reach(fit.level) ** 2 / 2, _RIVAL_DEPTH))
+    others = np.array([solution.marginal.quantities(rival.point) for rival in rivals])
+    allowed = _ELSEWHERE * np.nan_to_num(errors) + TIE.absolute * abs(values)
+    if rivals and (differ := (abs(others - values) > allowed) & ~fit.main.uses_latent).any():
+        row, index = np.argwhere(differ)[0]
+        gap = solution.best.value - rivals[row].value
+        how = "is as high" if gap < _AS_HIGH else f"is {np.exp(-gap):.2g} times as high"
+        message = (
+            f"The {objective} has {differ.any(axis=1).sum() + 1} peaks of similar height in "
+            f"{{labels}}; the one at {fit.main.labels[index]} = "
+            f"{number(others[row, index], errors[index])} {how}. Error and interval describe the "
+            "peak shown. If the peaks are mirror images, constrain the order or sign."
+        )
+        yield fit.finding("multimodal", differ.any(axis=0), message)
+
+
+def _failure(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    solution, diagnosis, status = fit.solution, fit.solution.diagnosis, fit.solution.best.status
+    unsure = fit.main.is_parameter & ~diagnosis.regular
+    unsure = unsure if unsure.any() else fit.main.is_parameter
+    stalled = solution.unsettled or (status == "stalled" and not diagnosis.unidentified)
+    if status == "imprecise" and not diagnosis.unidentified:
+        message = (
+            f"Precision ran out: rounding error in the {objective} is as large as the uncertainty "
+            "of {labels}. Centre and rescale the data."
+        )
+        yield fit.finding("not_converged", unsure, message)
+    elif diagnosis.sharp.any() and status == "converged":
+        message = (
+            f"The {objective} is far from a parabola at its peak in {{labels}}, so the curvature "
+            "gives no error. Use the profile or posterior interval."
+        )
+        yield fit.finding("not_smooth", diagnosis.sharp, message)
+    elif stalled and solution.marginal.density.has_jumps(solution.marginal.name):
+        message = (
+            f"The {objective} jumps or bends sharply in {{labels}}, so its maximum was found "
+            "without derivatives and the errors are unreliable. Use the posterior interval."
+        )
+        yield fit.finding("not_smooth", unsure, message)
+    elif stalled:
+        message = (
+            f"The search for the {estimator} stopped where the {objective} still rises in "
+            "{labels}. The values are the best found, not a maximum. Pass start={...} or "
+            "reparametrise."
+        )
+        yield fit.finding("not_converged", unsure, message)
+
+
+def _latent(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    marginal = fit.solution.marginal
+    if names := _latent_names(marginal.density):
+        exactly = "exactly: it touches no data, so it has no estimate"
+        how = marginal.integrator.description if marginal.integrator else exactly
+        message = f"For the {estimator}, {listed(names)} is integrated out {how}."
+        yield Finding("latent_integrated", names, message, fit.method)
+
+
+_CHECKS = (_collapse, _unidentified, _held, _rivals, _failure, _latent)

@@ -1,275 +1,187 @@
-"""Look for every peak that matters, from several starts. The MLE and the MAP share this."""
+"""Look for every maximum that matters, by ascents from several starts.
+
+A later ascent is abandoned as soon as it nears a known maximum. Each new one found earns more
+starts.
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from math import isfinite
+from dataclasses import dataclass, replace
+from math import inf, nan
 
 import numpy as np
-from scipy.optimize import minimize
 
-from bayes_vs_mle.estimate.starts import Starts, is_possible
+from bayes_vs_mle import numerics
+from bayes_vs_mle.estimate.starts import Starts
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.numerics import (
-    AscentOptions,
-    LocalMaximum,
-    Matrix,
-    Objective,
-    Vector,
-    ascend,
-    diagonal_basis,
-    find_peak,
-    rounded,
-    rounding_error,
-)
+from bayes_vs_mle.numerics import GAIN, NOISE_MARGIN, TIE, LocalMaximum, Matrix, Vector
 
-_WORTH_KEEPING = 12.0  # A peak this far below the best has no weight.
-_MOST_PEAKS = 24
-_BUDGET_SECONDS = 0.7  # estimated, for the starts after the first
+_NEGLIGIBLE_DEPTH, _MOST_MAXIMA = 12.0, 24  # A maximum this far below the best has no weight.
+_ROUGH = numerics.AscentOptions(gain=1e-4, iterations=60)
+_SAME_RIDGE, _WIDEST_TIE = 1e-4, 0.5  # differences in value
+_NOISIER = numerics.Resolution(
+    1e-6, 100
+)  # the rounding error of one maximum, given that of another
 
 
-def maximise_mixed(surface: Objective, point: Vector, basis: Matrix | None = None) -> LocalMaximum:
-    """`find_peak`, with integer coordinates searched as well."""
-    if surface.integer.any():
-        point, basis = best_integers(surface, point).point, None
-    return find_peak(surface, point, basis)
+@dataclass(frozen=True)
+class SearchBudget:
+    """How hard to look. Times are estimated from counted work."""
 
-
-def nearest_top(surface: Objective, point: Vector, basis: Matrix, tolerance: float) -> LocalMaximum:
-    """A quick climb with no verdict, for the many refits of a simulation."""
-    if surface.integer.any():
-        return best_integers(surface, point)
-    return ascend(
-        surface, point, AscentOptions(tolerance, warm=True, warped=surface.edges is None), basis
-    )
-
-
-def best_integers(surface: Objective, point: Vector, held: Vector | None = None) -> LocalMaximum:
-    """A pattern search over the integers that are not `held`, refitting the rest at each trial."""
-    plan = AscentOptions(warm=True)
-    best = ascend(surface, point, plan, fixed=held)
-    for _ in range(20):
-        before = best
-        for index in np.flatnonzero(surface.integer if held is None else surface.integer & ~held):
-            step = 1.0
-            while 1 <= step < 1e9:
-                for sign in (1, -1):
-                    trial = best.point.copy()
-                    trial[index] += sign * step
-                    found = ascend(surface, trial, plan, best.basis, held)
-                    if found.height > best.height + 1e-9:
-                        best, step = found, 2 * step
-                        break
-                else:
-                    step = step // 2
-        if best is before:
-            break
-    return best
+    explore: bool = True  # Without it, the hints or the model's start are the only starts.
+    seconds: float = 0.7  # for the later starts; each higher maximum adds as much again
+    most_extensions: int = 4  # of that time
+    large_size: int = 100  # parameters, about which that time shrinks to a quarter
+    costly_seconds: float = 3.5  # If the first ascent took longer, even two more may be skipped.
+    starts: int = 6  # in one round, which ends with a scan along each axis if there is doubt
+    for_each_found: int = 8  # further starts
+    if_doubtful: int = 12
+    most_starts: int = 90
+    most_scanned: int = 12  # axes
 
 
 class Multistart:
-    """`peaks` holds the distinct maxima found, the one to report first."""
+    """`maxima` holds the distinct ones found, the one to report first."""
 
-    def __init__(self, marginal: Marginal, rng: np.random.Generator) -> None:
-        self.marginal, self._surface = marginal, marginal.surface
+    def __init__(self, marginal: Marginal, rng: np.random.Generator, budget: SearchBudget) -> None:
+        self._marginal, self._objective, self._budget = marginal, marginal.objective, budget
         self._starts = Starts(marginal, rng)
-        self.peaks: list[LocalMaximum] = []
-        self._whiteners: list[Matrix] = []
-        self._deadline, self._gains = 0.0, 0
-        self._others = 0  # climbs that ended somewhere new, however low
+        self.maxima: list[LocalMaximum] = []
+        self.others = 0  # ascents that ended somewhere new, however low
+        self._gains = 0  # those that ended much higher
 
-    @property
-    def is_rugged(self) -> bool:
-        """Whether climbs ended in more than one place."""
-        return self._others > 0
-
-    def run(self, hints: Sequence[LocalMaximum] = (), thorough: bool = True) -> "Multistart":
-        """Search from the model's start, or from `hints`: peaks of a similar surface."""
-        surface, starts = self._surface, self._starts
+    def run(self, hints: Sequence[LocalMaximum] = ()) -> None:
+        """Search from the model's start, or from `hints`: maxima of a similar objective."""
         for hint in hints:
-            if is_possible(surface, hint.point):
-                self.add(maximise_mixed(surface, hint.point, hint.basis))
-        if not self.peaks or self.peaks[0].verdict != "converged":
-            start = starts.feasible()
-            self._try(starts.least_squares(start))
-            self._try([start])
-        if thorough:
+            if self._objective.allows(hint.point):
+                self.maximise_from("a similar fit's maximum", hint.point, hint.basis)
+        if not (self.maxima and self.maxima[0].converged):
+            start = self._starts.feasible()
+            self._try("Levenberg-Marquardt", self._starts.least_squares(start))
+            self._try("the start", start)
+        if self._budget.explore:
             self._explore()
             self._add_images()
-        if self.peaks[0].verdict == "stalled":
-            self._without_derivatives()
-        return self
+        if (best := self.maxima[0]).status == "stalled":
+            if (better := numerics.nelder_mead(self._objective, best)) is not best:
+                del self.maxima[0]
+                self._add(better)
+            self._marginal.log.record("Nelder-Mead", _outcome(better))
+
+    def maximise_from(self, source: str, point: Vector, basis: Matrix | None = None) -> None:
+        self._add(found := numerics.maximise(self._objective, point, basis))
+        self._marginal.log.record(f"ascent from {source}", _outcome(found))
 
     def _explore(self) -> None:
-        surface, starts = self._surface, self._starts
-        spent = self.marginal.seconds_spent
-        self._deadline = spent + _BUDGET_SECONDS / (1 + surface.size / 100) ** 2
-        fewest = 0 if spent > 5 * _BUDGET_SECONDS or surface.size > 100 else 2
-        turn, scanned = 0, None
-        while turn < fewest or (
-            turn < min(6 + 8 * self._others + 12 * self._doubtful(), 90) and self._has_time()
-        ):
-            candidate = starts.varied(self.peaks[0], turn)
-            refined = (
-                starts.least_squares(candidate, brief=True) if self._others and turn % 2 else []
-            )
-            self._try(refined or [candidate])
-            turn += 1
-            if (
-                turn % 6 == 0
-                and self.peaks[0] is not scanned
-                and (self._others or self._doubtful())
-            ):
-                scanned = self.peaks[0]
-                for index in range(surface.size if surface.size <= 12 else 0):
-                    self._try(starts.scanned(self.peaks[0], index) if self._has_time() else ())
-        if surface.integer.any() and scanned is None:
-            for index in np.flatnonzero(surface.integer)[:12]:
-                self._try(starts.scanned(self.peaks[0], index))
+        budget, size, starts = self._budget, self._objective.size, self._starts
+        spent, turn, scanned = self._marginal.seconds_spent, 0, None
+        deadline = spent + budget.seconds / (1 + size / budget.large_size) ** 2
+        fewest = 0 if spent > budget.costly_seconds or size > budget.large_size else 2
 
-    def _has_time(self) -> bool:
-        """Finding a higher peak shows that the search is needed, and buys it more time."""
-        return self.marginal.seconds_spent < self._deadline + _BUDGET_SECONDS * min(self._gains, 4)
+        def has_time() -> bool:
+            extension = budget.seconds * min(self._gains, budget.most_extensions)
+            return self._marginal.seconds_spent < deadline + extension
+
+        def earned() -> int:
+            more = budget.for_each_found * self.others + budget.if_doubtful * self._is_doubtful()
+            return min(budget.starts + more, budget.most_starts)
+
+        while turn < fewest or (turn < earned() and has_time()):
+            source, point = starts.varied(self.maxima[0], turn)
+            refined = starts.least_squares(point, brief=True) if self.others and turn % 2 else None
+            self._try(source, point if refined is None else refined)
+            turn += 1
+            is_due = turn % budget.starts == 0 and earned() > budget.starts
+            if is_due and self.maxima[0] is not scanned:
+                scanned = self.maxima[0]
+                self._scan(i for i in range(size) if size <= budget.most_scanned and has_time())
+        if scanned is None:
+            self._scan(np.flatnonzero(self._objective.integer)[: budget.most_scanned])
+
+    def _scan(self, axes: Iterable[int]) -> None:
+        for index in axes:
+            for point in self._starts.scanned(self.maxima[0], index):
+                self._try("a scan along one axis", point)
 
     def _add_images(self) -> None:
-        """Complete the set of peaks under relabelling and changes of sign."""
-        best = self.peaks[0]
-        if best.verdict != "converged" or _is_flat(best):
-            return
-        found = [best.point]
+        """Complete the set of maxima under relabelling and changes of sign."""
+        best = self.maxima[0]
+        found = [best.point] if best.converged and best.is_isolated else []
         for source in found:
             for image in self._starts.images(source):
-                alike = abs(self._surface.value(image) - best.height) < 1e-6
-                new = not any(np.allclose(image, point, 1e-6, 0) for point in found)
-                if alike and new and len(found) < _MOST_PEAKS:
+                alike = abs(self._objective.value(image) - best.value) < TIE.absolute
+                repeated = alike and any(np.allclose(image, x, TIE.absolute, 0) for x in found)
+                if alike and not repeated and len(found) < _MOST_MAXIMA:
                     found.append(image)
-                    if not self._is_known(image, best.height):
-                        self.add(maximise_mixed(self._surface, image))
+                    if not self._is_known(image, best.value):
+                        self.maximise_from("a mirror image", image)
 
-    def _doubtful(self) -> bool:
-        best = self.peaks[0]
-        flat = best.curvature is not None and best.curvature.flat.size > 0
-        return best.verdict != "converged" or (flat and self._surface.size <= 12)
+    def _is_doubtful(self) -> bool:
+        best, small = self.maxima[0], self._objective.size <= self._budget.most_scanned
+        return not best.converged or (best.has_flat_direction and small)
 
-    def _try(self, points: Iterable[Vector]) -> None:
-        for point in points:
-            if not is_possible(self._surface, point):
-                continue
-            if not self.peaks:
-                self.add(maximise_mixed(self._surface, point))
-                continue
-            plan = AscentOptions(tolerance=1e-4, steps=60, known=self._is_known)
-            rough = ascend(self._surface, point, plan)
-            if not isfinite(rough.height) or self._is_known(rough.point, rough.height):
-                continue
-            best = self.peaks[0]
-            if rough.height > best.height - _WORTH_KEEPING or best.verdict != "converged":
-                self.add(maximise_mixed(self._surface, rough.point, rough.basis))
-            elif rough.verdict == "converged" and not self._surface.on_bound(rough.point).any():
-                self._others += 1
+    def _is_known(self, point: Vector, value: float) -> bool:
+        return any(known.attracts(point, value, self._objective.integer) for known in self.maxima)
 
-    def _is_known(self, point: Vector, height: float) -> bool:
-        for peak, whitener in zip(self.peaks, self._whiteners, strict=True):
-            if peak.verdict == "converged" and -1e-6 < (drop := peak.height - height) < 0.3:
-                shift = point - peak.point
-                whitened = whitener @ shift
-                if (
-                    abs(whitened.dot(whitened) / 2 - drop) < 0.03
-                    and not shift[self._surface.integer].any()
-                ):
-                    return True
-        return False
+    def _try(self, source: str, point: Vector | None) -> None:
+        """A rough ascent, which is finished only if it may lead to a new maximum that matters."""
+        if point is None or not self._objective.allows(point):
+            return None
+        if not self.maxima:
+            return self.maximise_from(source, point)
+        rough = numerics.ascend(self._objective, point, replace(_ROUGH, stop=self._is_known))
+        best = self.maxima[0]
+        outcome = "led to a known maximum"
+        if not self._is_known(rough.point, rough.value):
+            if rough.value > (best.value - _NEGLIGIBLE_DEPTH if best.converged else -inf):
+                return self.maximise_from(source, rough.point, rough.basis)
+            self.others += rough.converged and not self._objective.on_bound(rough.point).any()
+            outcome = f"ended far below the best, at {rough.value:.8g}"
+        return self._marginal.log.record(f"ascent from {source}", outcome)
 
-    def add(self, peak: LocalMaximum) -> None:
-        """Keep `peak`, unless it is one that is already known."""
-        if self._is_known(peak.point, peak.height + 1e-9):
+    def _add(self, new: LocalMaximum) -> None:
+        if self._is_known(new.point, new.value + GAIN.absolute):
             return
-        if self.peaks and peak.verdict != "unbounded":
-            best = self.peaks[0]
-            ours, theirs = (rounding_error(self._surface, each.point) for each in (peak, best))
-            if ours > 1e-6 + 100 * theirs and peak.height - 30 * ours < best.height:
-                return  # Its height is rounding error.
-            if theirs > 1e-6 + 100 * ours and best.height - 30 * theirs < peak.height:
-                self.peaks.pop(0)
-        distinct = [other for other in self.peaks if self._separate(other, peak)]
-        same = [other for other in self.peaks if not any(other is kept for kept in distinct)]
-        if self.peaks and not same and peak.verdict == "converged":
-            self._others += 1
-            self._gains += peak.height > self.peaks[0].height + 1
-        self.peaks = self._ranked([*distinct, self._ranked([*same, peak])[0]])
-        self._whiteners = [_whitener(peak.basis) for peak in self.peaks]
-
-    def _separate(self, one: LocalMaximum, other: LocalMaximum) -> bool:
-        """Whether a valley lies between two peaks. Along a ridge there is none."""
-        surface = self._surface
-        if "unbounded" in (one.verdict, other.verdict):
-            return one.verdict != other.verdict
-        if abs(one.height - other.height) < 1e-4 and (_is_flat(one) and _is_flat(other)):
-            return False
-        floor = min(one.height, other.height) - 1e-6 - 1e-12 * abs(one.height)
-        for share in (0.5, 0.1, 0.9):
-            between = one.point + share * (other.point - one.point)
-            if surface.value(rounded(between, surface.integer)) < floor:
-                return True
-        return False
-
-    def _ranked(self, peaks: list[LocalMaximum]) -> list[LocalMaximum]:
-        """Highest first, but never a collapse ahead of a regular peak; ties go to the nearest."""
-        finite = [peak for peak in peaks if peak.verdict != "unbounded"]
-        regular = [p for p in finite if p.verdict == "converged" and not _is_flat(p)]
-        if len(finite) < len(peaks):
-            # A climb that stalls above every regular peak is on its way to the same collapse.
-            finite = regular
-        spikes = [peak for peak in peaks if peak.verdict == "unbounded"][:1]
-        if not finite:
-            return spikes
-        top, start = max(peak.height for peak in finite), self.marginal.start
-
-        def rank(peak: LocalMaximum) -> tuple[float, bool, float]:
-            tie = 1e-6 + 1e-12 * abs(top) + (30 * peak.curvature.noise if peak.curvature else 0)
-            tied = top - peak.height < min(tie, 0.5)
-            distance = abs(peak.point - start) / (abs(peak.point) + abs(start) + 1e-300)
-            drop = 0.0 if tied else top - peak.height
-            return drop, peak.verdict != "converged", round(float(distance.sum()), 3)
-
-        kept = [peak for peak in sorted(finite, key=rank) if peak.height >= top - _WORTH_KEEPING]
-        return kept[:_MOST_PEAKS] + spikes
-
-    def _without_derivatives(self) -> None:
-        """Nelder-Mead, for a surface whose jumps or unread kinks stop Newton's method."""
-        best, surface = self.peaks[0], self._surface.boxed()
-        for _ in range(3 if 0 < (~surface.integer).sum() <= 20 else 0):
-            origin, basis = best.point, diagonal_basis(surface, best.point, ~surface.integer)
-            size = basis.shape[1]
-            result = minimize(
-                lambda shift, at=origin, along=basis: -surface.value(at + along @ shift),
-                np.zeros(size),
-                method="Nelder-Mead",
-                options={
-                    "initial_simplex": np.eye(size + 1, size),
-                    "xatol": 1e-8,
-                    "fatol": 1e-10,
-                    "maxfev": int(min(1000 * size, 2 / surface.seconds)),
-                    "adaptive": size > 2,
-                },
+        if self.maxima and new.status != "unbounded":
+            # Far out in Student's degrees of freedom, say, rounding error alone can seem a gain.
+            best = self.maxima[0]
+            ours, theirs = (
+                numerics.rounding_error(self._objective, each.point) for each in (new, best)
             )
-            if -result.fun <= best.height + 1e-9:
-                break
-            best = replace(best, point=origin + basis @ result.x, height=-result.fun)
-            polished = find_peak(self._surface, best.point)
-            best = polished if polished.height >= best.height - 1e-9 else best
-        if best is not self.peaks[0]:
-            del self.peaks[0], self._whiteners[0]
-            self.add(best)
+            if ours > _NOISIER.at(theirs) and new.value - NOISE_MARGIN * ours < best.value:
+                return
+            if theirs > _NOISIER.at(ours) and best.value - NOISE_MARGIN * theirs < new.value:
+                del self.maxima[0]
+        same = [other for other in self.maxima if not self._differ(other, new)]
+        if self.maxima and not same and new.converged:
+            self.others += 1
+            self._gains += new.value > self.maxima[0].value + 1
+        distinct = [other for other in self.maxima if other not in same]
+        self.maxima = self._ranked([*distinct, self._ranked([*same, new])[0]])
+
+    def _differ(self, one: LocalMaximum, other: LocalMaximum) -> bool:
+        if "unbounded" in (one.status, other.status):
+            return one.status != other.status
+        on_ridge = not (one.is_isolated or other.is_isolated)
+        if on_ridge and abs(one.value - other.value) < _SAME_RIDGE:
+            return False  # A straight line would leave a curved ridge.
+        return numerics.are_separate(self._objective, one, other, TIE.at(one.value))
+
+    def _ranked(self, maxima: list[LocalMaximum]) -> list[LocalMaximum]:
+        """Highest first, but never a collapse ahead of a regular maximum; of ties, the nearest."""
+        spikes = [each for each in maxima if each.status == "unbounded"][:1]
+        # Beside a collapse, an ascent that stalls is on its way to the same one.
+        finite = [each for each in maxima if not spikes or (each.converged and each.is_isolated)]
+        top, start = max((each.value for each in finite), default=nan), self._marginal.start
+
+        def rank(each: LocalMaximum) -> tuple[float, bool, float]:
+            tie = TIE.at(top) + NOISE_MARGIN * (each.hessian.noise if each.hessian else 0)
+            depth = 0.0 if top - each.value < min(tie, _WIDEST_TIE) else top - each.value
+            distance = abs(each.point - start) / (abs(each.point) + abs(start) + numerics.TINY)
+            return depth, not each.converged, round(float(distance.sum()), 3)
+
+        kept = [each for each in sorted(finite, key=rank) if each.value >= top - _NEGLIGIBLE_DEPTH]
+        return kept[:_MOST_MAXIMA] + spikes
 
 
-def _is_flat(peak: LocalMaximum) -> bool:
-    curvature = peak.curvature
-    if peak.diverging is not None and peak.diverging.any():
-        return True
-    return curvature is not None and (curvature.flat.size > 0 or not curvature.settled)
-
-
-def _whitener(basis: Matrix) -> Matrix:
-    lengths = np.linalg.norm(basis, axis=1)
-    lengths = np.where((lengths > 0) & np.isfinite(lengths), lengths, 1.0)
-    return np.linalg.pinv(np.nan_to_num(basis / lengths[:, None])) / lengths
+def _outcome(maximum: LocalMaximum) -> str:
+    return f"{maximum.status} at {maximum.value:.8g}"

@@ -1,51 +1,52 @@
-"""The MLE and the MAP: one routine with two objectives."""
+"""The MLE and the MAP: search, diagnose and give intervals, restarting from any better point."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import inf, isfinite, nan
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from bayes_vs_mle.estimate.cutoffs import Cutoffs, calibrate
-from bayes_vs_mle.estimate.findings import Verdicts, intractable, withheld
-from bayes_vs_mle.estimate.identifiability import Mode
-from bayes_vs_mle.estimate.profile import HigherGroundError
+from bayes_vs_mle.estimate.cutoffs import Cutoffs, simulate_cutoffs
+from bayes_vs_mle.estimate.delta_method import measure
+from bayes_vs_mle.estimate.findings import Examined, intractable, optimum_findings, withheld
+from bayes_vs_mle.estimate.identifiability import Identifiability, diagnose, varies
+from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
+from bayes_vs_mle.estimate.profile import AboveMaximumError, BetterPoint
+from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
-from bayes_vs_mle.model import Density
-from bayes_vs_mle.numerics import LocalMaximum
-from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, Method, normal_reach
-from bayes_vs_mle.results.fit import Fit, Later
-from bayes_vs_mle.runtime import silently
+from bayes_vs_mle.model import Density, Quantities
+from bayes_vs_mle.numerics import AS_ZERO, Vector
+from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach
+from bayes_vs_mle.results.fit import Attempt, Fit, Later
+from bayes_vs_mle.runtime import AttemptLog, silently
 
-MOST_PROFILED = 30
+MOST_PROFILED, _SHORT = 30, 10  # by default: parameters, and entries of a Deterministic
+_MOST_RESTARTS, _MOST_HINTS = 6, 4
+_NORMAL: Mapping[str, IntervalKind] = {"mle": "wald", "map": "normal"}
 
 type ProfileChoice = bool | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """A fit with the working behind it; `mode` is None where the method was withheld."""
+    """A fit with the working behind it; `solution` is None where the method was withheld."""
 
     fit: Fit
-    mode: Mode | None = None
-    calibration: Cutoffs | None = None
-
-    def cutoff(self, index: int, level: float) -> float:
-        """The drop in log likelihood that bounds an interval at `level`."""
-        return _cutoff(self.calibration, index, level)
+    solution: Solution | None = None
+    cutoffs: Cutoffs | None = None
 
 
-def empty_fit(density: Density, method: Method, level: float, finding: Finding) -> Fit:
+def empty_fit(
+    density: Density, level: float, finding: Finding, attempts: tuple[Attempt, ...]
+) -> Fit:
     """A fit with no numbers, and the reason."""
-    main, long = density.main, density.blueprint.long
+    assert finding.method is not None
+    main, long = density.main, density.long
+    estimates = dict.fromkeys(main.labels, Estimate())
+    later = Later[Mapping[str, Estimate]](lambda: dict.fromkeys(long.labels, Estimate()))
     return Fit(
-        method,
-        level,
-        (*main.variables, *long.variables),
-        dict.fromkeys(main.labels, Estimate()),
-        (finding,),
-        long_estimates=Later(lambda: dict.fromkeys(long.labels, Estimate())),
+        finding.method, level, density.reported, estimates, (finding,), nan, None, later, attempts
     )
 
 
@@ -55,111 +56,107 @@ def optimise(
     method: Literal["mle", "map"],
     level: float,
     rng: np.random.Generator,
-    *,
     profile: ProfileChoice = None,
-    hints: Sequence[LocalMaximum] = (),
-    thorough: bool = True,
-    calibration: Cutoffs | None = None,
+    like: Optimum | None = None,
 ) -> Optimum:
-    """Maximise, check and give intervals. `hints` and `calibration` come from a similar fit."""
+    """`like` is a fit of the same model to other data. Its cut-offs are reused, and its maxima are
+    the only starts unless it found several."""
+    log, known = AttemptLog(density.attempts), like and like.solution
     if (reason := withheld(density, method)) is not None:
-        return Optimum(empty_fit(density, method, level, reason))
+        return Optimum(empty_fit(density, level, reason, log.attempts))
     try:
-        marginal = Marginal(density, method)
-        mode = Mode.find(marginal, rng, hints, thorough)
+        marginal = Marginal(density, method, log)
+        search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
+        search.run(known.maxima[:_MOST_HINTS] if known else ())
+        restarts, misled = 0, False
         while True:
-            try:
-                profiled = _profiled(mode, profile) if method == "mle" else []
-                if not (profiled and marginal.is_held_by_data(mode.peak)):
-                    calibration = None
-                elif calibration is None:
-                    calibration = calibrate(mode, profiled, rng)
-                estimates = _estimates(mode, method, level, profiled, calibration)
+            best, strict = search.maxima[0], restarts < _MOST_RESTARTS and not misled
+            near = marginal.near(best.point)
+            found: Any = diagnose(near, best, strict)
+            log.record("identifiability", _outcome(found))
+            if isinstance(found, Identifiability):
+                rugged, unsettled = search.others > 0, not (strict or misled)
+                solution = Solution(near, tuple(search.maxima), found, rugged, unsettled)
+                profiled, cutoffs = _profiled(solution, profile) if method == "mle" else [], None
+                if profiled and near.is_held_by_data(best):
+                    cutoffs = (like and like.cutoffs) or simulate_cutoffs(solution, profiled, rng)
+                found = _limits(solution, profiled, level, cutoffs, strict)
+            if not isinstance(found, BetterPoint):
                 break
-            except HigherGroundError as higher:
-                mode.restart(higher.point)
+            search.maximise_from("a profile's higher point", found.point)
+            # A way up that ends in a collapse is never reported, so profiles must ignore it.
+            restarts, misled = restarts + 1, search.maxima[0] is best
     except IntractableError as error:
-        return Optimum(empty_fit(density, method, level, intractable(density, method, str(error))))
-    marginal.judge_errors(mode.peak.point)
-    long = density.blueprint.long
-
-    def long_estimates() -> dict[str, Estimate]:
-        with silently():
-            rows = zip(*mode.long_values(), *density.support(long), strict=True)
-        kind = _NORMAL[method]
-        return dict(zip(long.labels, (_normal(*row, level, kind) for row in rows), strict=True))
-
-    height = (
-        inf
-        if mode.peak.verdict == "unbounded"
-        else mode.peak.height * (abs(mode.peak.height) > 1e-90) + 0.0
-    )
-    fit = Fit(
-        method,
-        level,
-        (*density.main.variables, *long.variables),
-        estimates,
-        Verdicts(mode, method, _cutoff(None, 0, level), calibration).findings(),
-        height if method == "mle" else nan,
-        long_estimates=Later(long_estimates),
-    )
-    return Optimum(fit, mode, calibration)
+        log.record("setting up the objective", f"given up, as {error}")
+        reason = intractable(density, method, str(error))
+        return Optimum(empty_fit(density, level, reason, log.attempts))
+    near.judge_errors(best.point)
+    return Optimum(_fit(Examined(solution, method, level, cutoffs), found), solution, cutoffs)
 
 
-_NORMAL: dict[str, IntervalKind] = {"mle": "wald", "map": "normal"}
+def _outcome(found: Identifiability | BetterPoint) -> str:
+    if isinstance(found, BetterPoint):
+        return "found a higher point"
+    return f"{len(found.walks)} profiles walked, {len(found.unidentified)} quantities unidentified"
 
 
-def _cutoff(calibration: Cutoffs | None, index: int, level: float) -> float:
-    if calibration is not None:
-        return calibration.cutoff(index, level)
-    return normal_reach(level) ** 2 / 2
-
-
-def profilable(mode: Mode) -> np.ndarray:
-    """Flags the quantities that have a profile."""
-    defined = np.isfinite(mode.marginal.quantities(mode.peak.point))
-    usable = defined & ~mode.conditional & ~mode.unknown & (mode.errors != 0)
-    return usable & (mode.peak.curvature is not None)
-
-
-def _profiled(mode: Mode, choice: ProfileChoice) -> list[int]:
-    main, usable = mode.main, profilable(mode)
+def _profiled(solution: Solution, choice: ProfileChoice) -> list[int]:
+    main, diagnosis = solution.marginal.density.main, solution.diagnosis
     if choice is None:
-        chosen = np.zeros(main.size, bool)
-        if mode.marginal.surface.size <= MOST_PROFILED:
-            chosen = main.flags([v.role != "derived" or v.size <= 10 for v in main.variables])
-        chosen[[index for index in mode.unidentified if mode.was_walked(index)]] = True
+        chosen = main.flags([v.role != "derived" or v.size <= _SHORT for v in main.variables])
+        chosen &= len(solution.best.point) <= MOST_PROFILED
+        chosen[list(diagnosis.unidentified.keys() & diagnosis.walks.keys())] = True
     elif isinstance(choice, bool):
         chosen = np.full(main.size, choice)
     else:
-        chosen = main.flags([v.name in choice for v in main.variables])
+        chosen = main.flags([variable.name in choice for variable in main.variables])
         chosen |= np.isin(main.labels, list(choice))
-    return np.flatnonzero(chosen & usable).tolist()
+    return np.flatnonzero(chosen & solution.profilable).tolist()
 
 
-def _estimates(
-    mode: Mode, method: str, level: float, profiled: list[int], calibration: Cutoffs | None
-) -> dict[str, Estimate]:
-    lows, highs = mode.marginal.density.support(mode.main)
-    estimates = {}
-    for index, label in enumerate(mode.main.labels):
-        value, error = float(mode.values[index]), float(mode.errors[index])
-        kind = "conditional" if mode.conditional[index] else _NORMAL[method]
-        estimates[label] = _normal(value, error, lows[index], highs[index], level, kind)
-    for index in profiled:
-        label, cutoff = mode.main.labels[index], _cutoff(calibration, index, level)
-        low, high = (float(mode.profile(index).limit(side, cutoff)) for side in (-1, 1))
-        kind = "profile" if calibration is None else "calibrated"
-        estimates[label] = Estimate(estimates[label].value, estimates[label].error, low, high, kind)
-    return estimates
+def _limits(
+    solution: Solution, indices: list[int], level: float, cutoffs: Cutoffs | None, strict: bool
+) -> dict[int, list[float]] | BetterPoint:
+    limits, log, labels = {}, solution.marginal.log, solution.marginal.density.main.labels
+    for index in indices:
+        profile, step = solution.profile(index, strict), f"profile of {labels[index]}"
+        cutoff = cutoffs.at(index, level) if cutoffs else normal_reach(level) ** 2 / 2
+        try:
+            limits[index] = [float(profile.limit(side, cutoff)) for side in (-1, 1)]
+        except AboveMaximumError as error:
+            log.record(step, _outcome(error.args[0]))
+            return error.args[0]
+        log.record(step, "limits " + ("walked to" if profile.points[1:] else "solved for directly"))
+    return limits
 
 
-def _normal(
-    value: float, error: float, floor: float, ceiling: float, level: float, kind: IntervalKind
-) -> Estimate:
-    """The normal approximation's interval, kept inside the support."""
-    if not (isfinite(value) and isfinite(error)):
-        return Estimate(float(value))
-    reach = normal_reach(level) * error
-    low, high = max(value - reach, floor), min(value + reach, ceiling)
-    return Estimate(float(value), float(error), float(low), float(high), kind)
+def _fit(fit: Examined, limits: Mapping[int, list[float]]) -> Fit:
+    marginal, best, diagnosis = fit.solution.marginal, fit.solution.best, fit.solution.diagnosis
+    method, level = fit.method, fit.level
+    main, long = marginal.density.main, marginal.density.long
+
+    def normal(group: Quantities, values: Vector, errors: Vector) -> dict[str, Estimate]:
+        """The normal approximation's intervals, kept inside the support."""
+        reach, (floor, ceiling) = normal_reach(level) * errors, marginal.density.support(group)
+        lows, highs = np.maximum(values - reach, floor), np.minimum(values + reach, ceiling)
+        kinds = np.where(
+            group.uses_latent & (group is main), "conditional", _NORMAL[method]
+        ).tolist()
+        rows = map(Estimate, *np.array([values, errors, lows, highs]).tolist(), kinds)
+        usable = (row if isfinite(row.value + row.error) else Estimate(row.value) for row in rows)
+        return dict(zip(group.labels, usable, strict=True))
+
+    @silently()
+    def long_estimates() -> Mapping[str, Estimate]:
+        found = measure(marginal, best, long)
+        free = varies(marginal, long, diagnosis.equally_good, found.values, found.errors)
+        return normal(long, np.where(free, nan, found.values), found.errors)
+
+    estimates = normal(main, diagnosis.values, diagnosis.errors)
+    for index, (low, high) in limits.items():
+        label, kind = main.labels[index], "calibrated" if fit.cutoffs else "profile"
+        estimates[label] = replace(estimates[label], low=low, high=high, interval=kind)  # type: ignore[arg-type]
+    top = inf if best.status == "unbounded" else best.value if abs(best.value) > AS_ZERO else 0.0
+    top = top if method == "mle" else nan
+    found = Fit(method, level, marginal.density.reported, estimates, optimum_findings(fit), top)
+    return replace(found, long_estimates=Later(long_estimates), attempts=marginal.log.attempts)

@@ -1,294 +1,292 @@
-"""The profile of one quantity: the surface's maximum with that quantity held at each value."""
+"""The profile of one quantity: the objective's maximum with that quantity held at each value.
 
-from dataclasses import dataclass
+A limit is where the profile falls by a cut-off, which is half the deviance. Where all is smooth, it
+is solved for directly (Venzon and Moolgavkar, 1988). Otherwise the profile is walked outwards, each
+point starting from its neighbours, until the limit is bracketed for Brent's method.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import copysign, inf, isfinite, nan, sqrt
 
 import numpy as np
 import scipy.linalg
 from scipy.optimize import brentq
 
-from bayes_vs_mle.estimate.multistart import best_integers
-from bayes_vs_mle.estimate.starts import is_possible
+from bayes_vs_mle import numerics
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.numerics import (
-    AscentOptions,
-    BoxTransform,
-    LocalMaximum,
-    Matrix,
-    Vector,
-    ascend,
-    diagonal_basis,
-    penalised,
-    rounding_error,
-    updated_basis,
-)
+from bayes_vs_mle.numerics import GAIN, TIE, LocalMaximum, Matrix, Vector
 
-LEVEL = 1e-5  # A drop below this counts as none.
-_SPRING = 0.02
-
-
-class HigherGroundError(Exception):
-    """A profile passed above the peak it started from."""
-
-    def __init__(self, point: Vector) -> None:
-        self.point = point
+LEVEL = 1e-5  # A depth below this counts as none.
+_HIGHER, _NOISE_MARGIN = 1e-4, 10  # Above the maximum by this, and by so many rounding errors.
+_HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
+_PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
+# A penalty's width and the miss that is left, as shares of the distance from the maximum.
+_PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
+_MOST_STEPS, _MOST_DIRECT_STEPS, _MOST_HALVINGS = 60, 40, 5
+_GROWTH, _GROWTH_IF_LEVEL, _OVERSHOOT = (1.5, 4.0), 10.0, 1.1  # of the distance, from step to step
+_TO_BOUND, _AT_BOUND = 0.8, 0.02  # the share of the way to go at once, and that is left at the end
+_UNCHANGED, _FAR = 1e-3, 1e3  # a share of the cut-off; a multiple of the quantity's size
+_ROOT_MISS, _ROOT_PRECISION = 1e-7, 1e-11  # in the root of the depth; a share of the distance
+_DIRECT = numerics.Resolution(
+    1e-11, 1e-15
+)  # the squared step at which the direct method has converged
 
 
 @dataclass(frozen=True)
-class Node:
-    """A point of a profile. `drop` is its depth below the peak."""
+class BetterPoint:
+    """A point above the maximum that was being examined, for the caller to start again from."""
+
+    point: Vector
+
+
+class AboveMaximumError(Exception):
+    """Ends a strict profile early. It holds a `BetterPoint`, which its catcher returns."""
+
+
+@dataclass(frozen=True)
+class ProfilePoint:
+    """The best `point` at which the quantity equals `level`, and its `depth` below the maximum."""
 
     level: float
-    drop: float
+    depth: float
     point: Vector
-    basis: Matrix | None
+    basis: Matrix | None = None
     diverging: Vector | None = None
 
 
 class Profile:
-    """Each new point starts from its neighbours. `scale` is the first step; by default, the
-    distance over which the quantity's own axes bend. With `strict`, higher ground raises.
-    `also` is a further point to start from."""
+    """One walk, whose `points` so far are the starts of the next. It is never shared among callers.
+
+    `error` is the Hessian's standard error, if that can be trusted. `known` are the points of an
+    earlier walk, and `also` is a further start.
+    """
 
     def __init__(
         self,
         marginal: Marginal,
-        peak: LocalMaximum,
+        maximum: LocalMaximum,
         index: int,
-        scale: float = nan,
-        strict: bool = True,
+        error: float = nan,
+        *,
+        strict: bool = False,
+        known: Sequence[ProfilePoint] = (),
         also: Vector | None = None,
     ) -> None:
-        self._surface, self._peak, self._strict = marginal.surface, peak, strict
+        self._objective, self._maximum, self._strict = marginal.objective, maximum, strict
         self._quantity, self._at = marginal.quantity(index), int(marginal.coordinate[index])
-        surface = self._surface
-        self.centre = float(self._quantity.value(peak.point))
-        self.whole = self._at >= 0 and bool(surface.integer[self._at])
+        self._axis = np.arange(self._objective.size) == self._at
         self._also = [] if also is None else [also]
-        lows, highs = marginal.density.support(marginal.density.main)
-        self.bounds = (float(lows[index]), float(highs[index]))
-        self._on_edge = peak.active_set is not None and bool(peak.active_set.active.any())
-        # Walls are mostly straight in the coordinates as declared, and are then met in one step.
-        self._on_wall = peak.active_set is not None and bool(peak.active_set.walls.any())
-        self._parked = (
-            self._at >= 0 and peak.diverging is not None and bool(peak.diverging[self._at])
-        )
-        self._trusted = isfinite(scale) and scale > 0
-        self.scale = scale if self._trusted else self._own_scale()
-        basis = peak.basis if self._trusted else None
-        self._nodes = [Node(self.centre, 0.0, peak.point, basis, peak.diverging)]
-        self._limits: dict[tuple[int, float], float] = {}
+        self.centre = float(self._quantity.value(maximum.point))
+        self.whole = bool(self._objective.integer[self._axis].any())
+        self.bounds = [float(x[index]) for x in marginal.density.support(marginal.density.main)]
+        self._trusted, self._diverges = 0 < error < inf, maximum.diverging[self._axis].any()
+        self.scale = error if self._trusted else self._own_scale()
+        basis = maximum.basis if self._trusted else None
+        top = ProfilePoint(self.centre, 0.0, maximum.point, basis, maximum.diverging)
+        self.points = [*known] or [top]
 
     def _own_scale(self) -> float:
-        if self.whole:
-            return 1.0
-        if self._parked:
-            return abs(self.centre)
-        surface, point = self._surface, self._peak.point
-        if self._on_edge:  # Axes may have no room there, but the peak's basis knows the edges.
-            scale = float(np.linalg.norm(self._quantity.slope(point, self._peak.basis)[1]))
-            if 0 < scale < inf and not (self._peak.curvature and self._peak.curvature.flat.size):
+        objective, maximum, point = self._objective, self._maximum, self._maximum.point
+        if self.whole or self._diverges:
+            return 1.0 if self.whole else abs(self.centre)
+        if maximum.is_constrained and not maximum.has_flat_direction:  # Axes may have no room.
+            scale = float(np.linalg.norm(self._quantity.gradient(point, maximum.basis)[1]))
+            if 0 < scale < inf:
                 return scale
-        moving = np.arange(surface.size) == self._at if self._at >= 0 else ~surface.integer
-        axes = diagonal_basis(surface.boxed(), point, moving)
+        moving = self._axis if self._at >= 0 else ~objective.integer
+        axes = numerics.diagonal_basis(objective.boxed(), point, moving)
         scale = float(abs(axes).max())
-        if self._at < 0:  # Whole steps, not slopes: at the end of its range a quantity has none.
-            ends = [
-                self._quantity.value(surface.clip(point + step)) for step in (*axes.T, *-axes.T)
-            ]
+        if self._at < 0:  # Whole steps, since at the end of its range a quantity has no slope.
+            ends = [self._quantity.value(objective.clip(point + s)) for s in (*axes.T, *-axes.T)]
             scale = max((abs(end - self.centre) for end in ends if isfinite(end)), default=0.0)
         return scale if 0 < scale < inf else max(abs(self.centre), 1.0)
 
-    def at(self, level: float) -> Node:
-        """The best point at which the quantity equals `level`."""
+    def at(self, level: float) -> ProfilePoint:
         if not isfinite(level - self.centre):  # A quantity can overflow on the way to infinity.
-            return Node(level, inf, self._peak.point, None)
-        side = [n for n in self._nodes if (n.level - self.centre) * (level - self.centre) >= 0]
-        # Start from the inside: a far node may lie in another valley.
-        inner = [n for n in side if abs(n.level - self.centre) <= abs(level - self.centre)]
-        near = min(inner, key=lambda node: abs(node.level - level))
+            return ProfilePoint(level, inf, self._maximum.point)
+        side = sorted(self._side(level - self.centre), key=lambda p: abs(p.level - level))
+        # Start from the inside: a point further out may lie in another valley.
+        near = next(p for p in side if abs(p.level - self.centre) <= abs(level - self.centre))
         if near.level == level:
             return near
-        node = self._solve(level, near, self._predict(level, near, side))
-        if self._strict and node.drop < -1e-4 - self.noise(node.point):
-            raise HigherGroundError(node.point)
-        if isfinite(node.drop):
-            self._nodes.append(node)
-        return node
+        guesses = self._guesses(level, near, next((p for p in side if p.level != near.level), None))
+        found = self._held_at(level, near, guesses) or self._penalised_at(level, near, guesses)
+        if self._strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self._noise(found):
+            raise AboveMaximumError(BetterPoint(found.point))
+        self.points += [found] * isfinite(found.depth)
+        return found
 
-    def noise(self, point: Vector) -> float:
-        return 10 * rounding_error(self._surface, point)
+    def _side(self, sign: float) -> list[ProfilePoint]:
+        return [each for each in self.points if (each.level - self.centre) * sign >= 0]
 
-    def _predict(self, level: float, near: Node, side: list[Node]) -> list[Vector]:
-        guesses = [near.point]
-        others = [node for node in side if node.level != near.level]
-        if others:
-            other = min(others, key=lambda node: abs(node.level - level))
+    def _noise(self, at: ProfilePoint) -> float:
+        return _NOISE_MARGIN * numerics.rounding_error(self._objective, at.point)
+
+    def _guesses(
+        self, level: float, near: ProfilePoint, other: ProfilePoint | None
+    ) -> list[Vector]:
+        guesses, objective = [near.point], self._objective
+        if other is not None:
             share = (level - near.level) / (other.level - near.level)
             guesses.append(near.point + share * (other.point - near.point))
-            growth = np.where(near.point * other.point > 0, other.point / near.point, 1.0)
             if near.level * other.level > 0 and level * near.level > 0:  # as along a * b = c
+                growth = np.where(near.point * other.point > 0, other.point / near.point, 1.0)
                 power = np.log(level / near.level) / np.log(other.level / near.level)
                 guesses.append(near.point * growth**power)
         elif self._trusted:
-            rise = self._quantity.slope(near.point, self._peak.basis)[1]
-            guesses.append(
-                near.point + self._peak.basis @ rise * (level - near.level) / (rise @ rise)
-            )
-        surface = self._surface
-        inside = [np.where(surface.on_bound(g) | ~np.isfinite(g), near.point, g) for g in guesses]
-        return [np.where(surface.integer, near.point, guess) for guess in inside] + self._also
+            slopes = self._quantity.gradient(near.point, basis := self._maximum.basis)[1]
+            guesses.append(near.point + basis @ slopes * (level - near.level) / (slopes @ slopes))
+        unusable = [objective.on_bound(g) | ~np.isfinite(g) | objective.integer for g in guesses]
+        return [*np.where(unusable, near.point, guesses), *self._also]
 
-    def _solve(self, level: float, near: Node, guesses: list[Vector]) -> Node:
-        surface, plan = (
-            self._surface,
-            AscentOptions(
-                1e-9 if self._at >= 0 else 1e-7,
-                warm=True,
-                steps=200 if self._at >= 0 else 60,
-                warped=not self._on_wall,
-            ),
-        )
-        held = np.arange(surface.size) == self._at
-        if self._at >= 0:
-            placed = [surface.clip(np.where(held, level, guess)) for guess in guesses]
-            start = max(placed, key=surface.value)
-            alone = surface.size == 1
-            if is_possible(surface, start) and not alone:
-                if surface.integer.sum() > self.whole:
-                    found = best_integers(surface, start, held)
-                else:
-                    basis = without_axis(near.basis, self._at)
-                    found = ascend(surface, start, plan, basis, held, near.diverging)
-                drop = self._peak.height - found.height
-                return Node(level, drop, found.point, found.basis, found.diverging)
-            if alone or self.whole or level in self.bounds:
-                return Node(level, self._peak.height - surface.value(start), start, None)
-        # The others must make room first, or the quantity is no coordinate: pull it by a spring.
-        width = _SPRING * max(abs(level - self.centre), 1e-3 * self.scale)
-        point, target = (
-            max(guesses, key=penalised(surface, self._quantity, level, width).value),
-            level,
-        )
-        basis = self._peak.basis if self._trusted or self._on_edge else None
-        missed = inf
-        for stiffness in (10, 1, 1, 1, 1):
-            pulled = penalised(surface, self._quantity, target, stiffness * width)
-            point = ascend(pulled, point, plan, basis, diverging=near.diverging).point
-            reached = self._quantity.value(point)
-            if stiffness == 1 and abs(reached - level) < 1e-3 * width / _SPRING:
-                drop = self._peak.height - surface.value(point)
-                return Node(
-                    level, drop + (target - reached) / width**2 * (level - reached), point, None
-                )
-            if abs(reached - level) > 0.5 * missed:  # Pulling harder gains nothing: out of reach.
+    def _options(self, options: numerics.AscentOptions) -> numerics.AscentOptions:
+        # Constraints are mostly straight in the coordinates as declared, and then met in one step.
+        state = self._maximum.active_set
+        return replace(options, log_scale=False) if state and state.constraints.any() else options
+
+    def _held_at(
+        self, level: float, near: ProfilePoint, guesses: list[Vector]
+    ) -> ProfilePoint | None:
+        """None if the quantity is no coordinate, or if the others must make room for it first."""
+        if self._at < 0:
+            return None
+        objective, top = self._objective, self._maximum.value
+        start = max(objective.clip(np.where(self._axis, level, guesses)), key=objective.value)
+        if objective.size == 1 or not objective.allows(start):
+            final = objective.size == 1 or self.whole or level in self.bounds
+            return ProfilePoint(level, top - objective.value(start), start) if final else None
+        if objective.integer.sum() > self.whole:
+            found = numerics.ascend_integers(objective, start, self._axis)
+        else:
+            basis, options = without_axis(near.basis, self._at), self._options(_HELD)
+            found = numerics.ascend(objective, start, options, basis, self._axis, near.diverging)
+        return ProfilePoint(level, top - found.value, found.point, found.basis, found.diverging)
+
+    def _penalised_at(
+        self, level: float, near: ProfilePoint, guesses: list[Vector]
+    ) -> ProfilePoint:
+        """The method of multipliers: a penalty whose target moves until the level is met."""
+        objective, maximum = self._objective, self._maximum
+        distance = max(abs(level - self.centre), _PENALTY_MISS * self.scale)
+        width, target, missed = _PENALTY_WIDTH * distance, level, inf
+        point = max(guesses, key=objective.penalised(self._quantity, level, width).value)
+        options = self._options(_HELD if self._at >= 0 else _PENALISED)
+        basis = maximum.basis if self._trusted or maximum.is_constrained else None
+        for factor in _WIDTH_FACTORS:
+            pulled = objective.penalised(self._quantity, target, factor * width)
+            point = numerics.ascend(pulled, point, options, basis, diverging=near.diverging).point
+            miss = level - (reached := self._quantity.value(point))
+            if factor == 1 and abs(miss) < _PENALTY_MISS * distance:
+                rest = (target - reached) / width**2 * miss  # along the profile's slope
+                return ProfilePoint(level, maximum.value - objective.value(point) + rest, point)
+            if abs(miss) > missed / 2:  # Pulling harder gains nothing: the level is out of reach.
                 break
-            missed, target = abs(reached - level), target + (level - reached) * (stiffness == 1)
-        return Node(level, inf, point, None)
+            missed, target = abs(miss), target + miss * (factor == 1)
+        return ProfilePoint(level, inf, point)
 
     def limit(self, side: int, cutoff: float) -> float:
         """Where the profile first falls by `cutoff`; a bound or infinity if it never does."""
-        if (side, cutoff) not in self._limits:
-            found = self._direct(side, cutoff) if self._is_smooth() else None
-            self._limits[side, cutoff] = self._walk(side, cutoff) if found is None else found
-        return self._limits[side, cutoff]
+        maximum = self._maximum
+        smooth = self._trusted and maximum.is_smooth and maximum.basis.shape[1] == len(self._axis)
+        found = self._direct(side, cutoff) if smooth else None
+        return self._walk(side, cutoff) if found is None else found
 
     def _walk(self, side: int, cutoff: float) -> float:
         bound = self.bounds[side > 0]
-        room = abs(bound - self.centre)
-        inside, before, distance = 0.0, 0.0, self.scale * sqrt(cutoff / 2)
-        if self._parked and not isfinite(bound):
+        room, inside, before = abs(bound - self.centre), 0.0, 0.0
+        least = 10 * numerics.BOUND_MARGIN + GAIN.relative * self.scale * (self._at < 0)
+        if (self._diverges and room == inf) or room <= max(
+            least, 2 * numerics.EPSILON * abs(self.centre)
+        ):
             return bound
-        if room < 1e-99 + 1e-13 * self.scale * (self._at < 0) or room <= 4e-16 * abs(self.centre):
-            return bound
-        for _ in range(60):
-            # Near a bound the profile may plunge, so the bound is approached in steps.
-            if distance >= room:
-                distance = room if room - inside < 0.02 * room else inside + 0.8 * (room - inside)
+        distance = self.scale * sqrt(cutoff / 2)
+        for turn in range(_MOST_STEPS):
+            if distance >= room:  # Near a bound the profile may plunge, so it is neared in steps.
+                left = room - inside
+                distance = room if left < _AT_BOUND * room else inside + _TO_BOUND * left
             distance = max(round(distance), inside + 1) if self.whole else distance
-            node = self.at(bound if distance == room else self.centre + side * distance)
-            if before < LEVEL and inside and cutoff / 1e3 < self.noise(node.point) > node.drop / 10:
+            found = self.at(bound if distance == room else self.centre + side * distance)
+            noise = self._noise(found) if before < LEVEL and inside else 0.0
+            if noise > max(cutoff * _UNCHANGED, found.depth / _NOISE_MARGIN):
                 return bound  # It was level until rounding error took over.
-            if node.drop >= cutoff:
-                return self._crossing(side, cutoff, inside, distance)
-            far = distance > 1e3 * max(abs(self.centre), self.scale)
-            stable = abs(node.drop - before) < 1e-3 * cutoff
-            if distance == room or (far and stable) or (stable and self.noise(node.point) > 1e-3):
+            if found.depth >= cutoff:
+                return self.centre + side * self._crossing(side, cutoff, inside, distance)
+            far = distance > _FAR * max(abs(self.centre), self.scale)
+            level = abs(found.depth - before) < _UNCHANGED * cutoff
+            if distance == room or (level and (far or self._noise(found) > _UNCHANGED)):
                 return bound
-            growth = 1.1 * sqrt(cutoff / max(node.drop, 1e-9))
-            inside, before = distance, node.drop
-            distance *= min(max(growth, 10 if stable and inside else 1.5), 10 if stable else 4)
+            growth = _OVERSHOOT * sqrt(cutoff / max(found.depth, GAIN.absolute))
+            growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_LEVEL if level else _GROWTH[1])
+            inside, before = distance, found.depth
+            distance *= _GROWTH_IF_LEVEL if level and turn else growth
         return bound
 
     def _crossing(self, side: int, cutoff: float, inside: float, outside: float) -> float:
-        def excess(distance: float) -> float:
-            drop = self.at(self.centre + side * distance).drop
-            miss = sqrt(min(max(drop, 0.0), 100 * cutoff)) - sqrt(cutoff)
-            return 0.0 if abs(miss) < 1e-7 else miss
+        def excess(distance: float) -> float:  # The root of the depth is nearly linear.
+            depth = self.at(self.centre + side * distance).depth
+            miss = sqrt(min(max(depth, 0.0), 100 * cutoff)) - sqrt(cutoff)
+            return 0.0 if abs(miss) < _ROOT_MISS else miss
 
         if self.whole:
             while outside - inside > 1:
                 middle = (inside + outside) // 2
                 inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
-            return self.centre + side * inside
-        # A spring cannot place the end of a derived quantity's range as finely.
-        sprung = self._at < 0 and self.at(self.centre + side * outside).drop == inf
-        precision = (1e-3 if sprung else 1e-11) * outside
-        if inside == 0 and excess(100 * precision) > 0 and (not sprung or excess(precision) > 0):
-            return self.centre
+            return inside
+        # A penalty cannot place the end of a derived quantity's range as finely.
+        coarse = self._at < 0 and self.at(self.centre + side * outside).depth == inf
+        precision = (_PENALTY_MISS if coarse else _ROOT_PRECISION) * outside
+        if inside == 0 and excess(100 * precision) > 0 and (not coarse or excess(precision) > 0):
+            return 0.0
         if excess(outside) <= 0 or excess(inside) >= 0:
-            return self.centre + side * (outside if excess(outside) <= 0 else inside)
-        return self.centre + side * brentq(excess, inside, outside, xtol=precision, disp=False)
+            return outside if excess(outside) <= 0 else inside
+        return brentq(excess, inside, outside, xtol=precision, disp=False)
 
     def error(self, span: float) -> float:
         """The standard error from the profile's own curvature, over a small part of `span`."""
-        step = min(0.01 * span, *(0.1 * abs(bound - self.centre) for bound in self.bounds))
-        drops = self.at(self.centre - step).drop + self.at(self.centre + step).drop
-        return step / sqrt(drops) if 0 < drops < inf else nan
+        step = min(span / 100, *(abs(bound - self.centre) / 10 for bound in self.bounds))
+        depths = self.at(self.centre - step).depth + self.at(self.centre + step).depth
+        return step / sqrt(depths) if 0 < depths < inf else nan
 
-    def deepest(self, side: int) -> tuple[float, Node]:
-        """The largest drop seen on one side, and the farthest point."""
-        nodes = [n for n in self._nodes if (n.level - self.centre) * side >= 0]
-        drops = [node.drop - (self.noise(node.point) if node.drop > LEVEL else 0) for node in nodes]
-        return max(drops), max(nodes, key=lambda node: abs(node.level - self.centre))
-
-    def _is_smooth(self) -> bool:
-        surface, peak = self._surface, self._peak
-        kinked = self._on_edge or (peak.active_set is not None and peak.active_set.signs.size > 0)
-        held = peak.basis.shape[1] < surface.size
-        return self._trusted and not kinked and not held
+    def deepest(self, side: int) -> tuple[float, Vector]:
+        """The largest depth seen on one side, less its rounding error, and the farthest point."""
+        points = self._side(side)
+        depth = max(p.depth - (self._noise(p) if p.depth > LEVEL else 0) for p in points)
+        return depth, max(points, key=lambda p: abs(p.level - self.centre)).point
 
     def _direct(self, side: int, cutoff: float) -> float | None:
-        """Solve for the limit itself, after Venzon and Moolgavkar: a few slopes in all."""
-        warp, peak = BoxTransform(self._surface.lower, self._surface.upper), self._peak
-        surface, quantity = warp.surface(self._surface), warp.surface(self._quantity)
-        point = warp.free(peak.point)
-        basis = peak.basis / warp.unfold(point)[1][:, None]
-        height, slope = peak.height, np.zeros(basis.shape[1])
-        rise = quantity.slope(point, basis)[1]
-        for _ in range(40):
-            room = 2 * (height - peak.height + cutoff) + slope.dot(slope)
-            force = copysign(sqrt(max(room, 0.0) / rise.dot(rise)), side)
-            step = slope + force * rise
-            if not isfinite(force) or height > peak.height + 1e-6:
-                return None
-            if step.dot(step) < 1e-11 + 1e-15 * abs(height):
+        """Each step goes to the extreme of the quantity on the quadratic model's contour."""
+        box, maximum = (
+            numerics.BoxTransform(self._objective.lower, self._objective.upper),
+            self._maximum,
+        )
+        objective, quantity = box.objective(self._objective), box.objective(self._quantity)
+        basis = box.free_basis(point := box.free(maximum.point), maximum.basis)
+        value, gradient = maximum.value, np.zeros(len(point))
+        slopes = quantity.gradient(point, basis)[1]
+
+        def trial(length: float) -> tuple[float, Vector]:
+            return objective.gradient(point + basis.dot(length * step), basis)
+
+        for _ in range(_MOST_DIRECT_STEPS):
+            room = 2 * (value - maximum.value + cutoff) + gradient.dot(gradient)
+            multiplier = copysign(sqrt(max(room, 0.0) / slopes.dot(slopes)), side)
+            step = gradient + multiplier * slopes
+            if not isfinite(multiplier) or value > maximum.value + TIE.absolute:
+                break
+            if step.dot(step) < _DIRECT.at(value):
                 limit = float(quantity.value(point + basis.dot(step)))
                 # A ratio can pass through infinity and come back on the wrong side.
-                return limit if room > 1e-3 and side * (limit - self.centre) > 0 else None
-            for _ in range(5):
-                trial = point + basis.dot(step)
-                level, new_slope = surface.slope(trial, basis)
-                if level > min(height, peak.height - cutoff) - 2 * cutoff:
-                    break
-                step = step / 2
-            else:
-                return None
-            new_rise = quantity.slope(trial, basis)[1]
-            fall = slope - new_slope + force * (rise - new_rise)
-            rise = updated_basis(basis[:0], new_rise, step, fall)[1]
-            basis, slope = updated_basis(basis, new_slope, step, fall)
-            point, height = trial, level
+                return limit if room > _UNCHANGED and side * (limit - self.centre) > 0 else None
+            floor = min(value, maximum.value - cutoff) - 2 * cutoff
+            if (found := numerics.backtrack(trial, floor, 0.0, tries=_MOST_HALVINGS)) is None:
+                break
+            length, value, new_gradient = found
+            point = point + basis.dot(step := length * step)
+            new_slopes = quantity.gradient(point, basis)[1]
+            fall = gradient - new_gradient + multiplier * (slopes - new_slopes)
+            slopes = numerics.bfgs_update(basis[:0], new_slopes, step, fall)[1]
+            basis, gradient = numerics.bfgs_update(basis, new_gradient, step, fall)
         return None
 
 

@@ -20,12 +20,7 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
-from bayes_vs_mle.graph.rewrites import (
-    choose_before_evaluating,
-    clip_as_switches,
-    has_moving_ceiling,
-    softmax_gradient,
-)
+from bayes_vs_mle.graph import rewrites
 from bayes_vs_mle.runtime import passed_user_code
 
 # PyTensor builds its variables' operators at run time, so a checker cannot follow them.
@@ -99,9 +94,8 @@ def dependents(outputs: Sequence[Var], sources: Iterable[Var], by_value: bool = 
     `by_value`, from more than their shapes."""
     found = set(sources)
     for node in toposort(outputs):
-        if not (
-            found.isdisjoint(node.inputs) or (by_value and isinstance(node.op, Shape | Shape_i))
-        ):
+        reads_shape = by_value and isinstance(node.op, Shape | Shape_i)
+        if not (found.isdisjoint(node.inputs) or reads_shape):
             found.update(node.outputs)
     return found
 
@@ -118,35 +112,25 @@ def substitute(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[
 def stabilised(outputs: Sequence[Var], plain: bool = False) -> list[Var]:
     """Rewrite into forms such as softplus, which must happen before differentiating. With `plain`,
     by PyMC's and PyTensor's rules alone."""
-    checked = rewrite_graph(
-        list(outputs),
-        include=_INLINE,
-        custom_rewrite=in2out(local_check_parameter_to_ninf_switch),
-        clone=True,
-    )
-    ours = None if plain else in2out(choose_before_evaluating)
+    as_switches = in2out(local_check_parameter_to_ninf_switch)
+    checked = rewrite_graph(list(outputs), include=_INLINE, custom_rewrite=as_switches, clone=True)
+    ours = None if plain else in2out(rewrites.choose_before_evaluating)
     return _rewritten(checked, ("canonicalize", "stabilize"), ours)
 
 
 @with_doubles
 def simplified(outputs: Sequence[Var]) -> list[Var]:
     """Rewrite for evaluation."""
-    return _rewritten(
-        outputs, ("ShapeOpt", "UnShapeOpt", "canonicalize", "stabilize", "specialize", "merge2")
-    )
+    stages = ("ShapeOpt", "UnShapeOpt", "canonicalize", "stabilize", "specialize", "merge2")
+    return _rewritten(outputs, stages)
 
 
 def _rewritten(outputs: Sequence[Var], stages: tuple[str, ...], last: Any = None) -> list[Var]:
     # A rewrite that fails is skipped, and its traceback would tell the user nothing.
     with pytensor.config.change_flags(on_opt_error="ignore"):
-        result: Any = rewrite_graph(
-            list(outputs),
-            include=(*_INLINE, "merge1", *stages),
-            exclude=("cxx_only",),  # Some of these run a C compiler to look for BLAS.
-            custom_rewrite=last,
-            clone=True,
-        )
-    return list(result)
+        # Some of the rewrites for C run a compiler to look for BLAS.
+        chosen = {"include": (*_INLINE, "merge1", *stages), "exclude": ("cxx_only",)}
+        return list(rewrite_graph(list(outputs), custom_rewrite=last, clone=True, **chosen))
 
 
 @with_doubles
@@ -155,20 +139,21 @@ def gradients(cost: Var, variables: Sequence[Var]) -> list[Var] | None:
     moved = dependents([cost], variables)
     if any(getattr(variable.type, "dtype", "").startswith("complex") for variable in moved):
         return None  # PyTensor's rules are for real numbers.
-    if any(map(has_moving_ceiling, toposort([cost]))):
-        cost = rewrite_graph(cost, include=(), custom_rewrite=in2out(clip_as_switches), clone=True)
+    if any(map(rewrites.has_moving_ceiling, toposort([cost]))):
+        cost = rewrite_graph(
+            cost, include=(), custom_rewrite=in2out(rewrites.clip_as_switches), clone=True
+        )
     try:
-        result: Any = grad(cost, list(variables), disconnected_inputs="ignore")
+        return list(grad(cost, list(variables), disconnected_inputs="ignore"))
     except Exception as error:  # Operations decline under many types.
         if passed_user_code(error) and not isinstance(error, NotImplementedError):
             raise
         return None
-    return list(result)
 
 
 def with_short_softmax(gradient: Sequence[Var]) -> list[Var]:
     """`gradient` with a short form for each log-sum-exp's."""
-    shorter = {node.outputs[0]: softmax_gradient(node) for node in toposort(gradient)}
+    shorter = {node.outputs[0]: rewrites.softmax_gradient(node) for node in toposort(gradient)}
     return substitute(gradient, {old: new for old, new in shorter.items() if new is not None})
 
 

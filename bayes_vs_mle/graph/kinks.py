@@ -27,15 +27,8 @@ from bayes_vs_mle.graph.graphs import (
 )
 
 _COMPARISONS = ps.GT | ps.GE | ps.LT | ps.LE
-_ROUNDINGS = (
-    ps.Floor
-    | ps.Ceil
-    | ps.Trunc
-    | ps.RoundHalfToEven
-    | ps.RoundHalfAwayFromZero
-    | ps.IntDiv
-    | ps.Sign
-)
+_ROUNDINGS = ps.Floor | ps.Ceil | ps.Trunc | ps.IntDiv | ps.Sign
+_ROUNDINGS |= ps.RoundHalfToEven | ps.RoundHalfAwayFromZero
 _PASSES_KINKS = (
     Elemwise | DimShuffle | Sum | Alloc | Reshape | SpecifyShape | Subtensor | AdvancedSubtensor
 )
@@ -123,18 +116,10 @@ def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, V
             tests.setdefault(test.owner.inputs[0], {})[test] = (rising, not rising)
     for z, outcomes in tests.items():
         factor = _cofactor(variable, z)
-        if (
-            factor is not None
-            and can_cross(z)
-            and not set(outcomes).isdisjoint(ancestors([factor]))
-        ):
-            above, below = (
-                substitute(
-                    [factor],
-                    {t: pt.full_like(z, float(v[side]), t.dtype) for t, v in outcomes.items()},
-                )
-                for side in (0, 1)
-            )
+        if factor is not None and can_cross(z) and outcomes.keys() & ancestors([factor]):
+            sides = [[pt.full_like(z, float(x), t.dtype) for x in v] for t, v in outcomes.items()]
+            fixed = (dict(zip(outcomes, side, strict=True)) for side in zip(*sides, strict=True))
+            above, below = (substitute([factor], each) for each in fixed)
             return z, above[0], below[0]
     return None
 

@@ -5,7 +5,8 @@ sum of squares is |R (b, -1)|^2, with R from the QR factorisation of the design 
 Unlike the normal equations, QR does not square the condition number.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,14 +22,26 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from bayes_vs_mle.graph.graphs import Var, core_op, dependents, is_real, scalar_op, unwrapped
 from bayes_vs_mle.graph.interpreter import Data, Interpreter, evaluate
-from bayes_vs_mle.graph.summaries import Shortened
 
 FEWEST_ROWS = 300
+_INDEXING_COST = 30  # of looking up one row's group, in multiplications
 _MOST_CELLS = 5e7
 _SELECTS = (
     DimShuffle | subtensor.Subtensor | subtensor.AdvancedSubtensor | Reshape
     | SpecifyShape | ViewOp
 )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Shortened:
+    """`logp` has the sum of a longer log density. It reads `summaries`, which `summarise` gives.
+
+    They are placeholders and not operations, since PyTensor's rewriter never frees an operation.
+    """
+
+    logp: Var
+    summaries: Sequence[Var]
+    summarise: Callable[[Data], Sequence[Any]]
 
 
 def _triangle(
@@ -64,7 +77,7 @@ def compressed_normal(
     width = sum(int(np.prod(dimensions)) for dimensions in shapes)
     if linear is None or width > rows / 2 or width * rows > _MOST_CELLS:
         return None
-    if width**2 > 30 * rows and not any(map(_is_product, varying)):
+    if width**2 > _INDEXING_COST * rows and not any(map(_is_product, varying)):
         return None  # Indexing by group is then cheaper than R.
     scale, factor = noise
     linear_part = Interpreter(list(coefficients.values()), [linear])
@@ -116,24 +129,17 @@ def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> t
         linear, offset = (_combined(node.op, half) for half in halves)
         return linear, offset
     scales = isinstance(kind, ps.Mul) or _is_product(variable)
-    first_only = isinstance(kind, ps.TrueDiv | ps.Neg | ps.Identity) or isinstance(
-        getattr(node, "op", None), _SELECTS | basic.Alloc
-    )
+    first_only = isinstance(kind, ps.TrueDiv | ps.Neg | ps.Identity)
+    first_only |= isinstance(getattr(node, "op", None), _SELECTS | basic.Alloc)
     if not (variable.type.ndim and len(moving) == 1 and (scales or (first_only and moving == [0]))):
         return _coefficient(variable, coefficients), None
     (position,) = moving
-    before, inner, after = (
-        node.inputs[:position],
-        node.inputs[position],
-        node.inputs[position + 1 :],
-    )
+    before, (inner, *after) = node.inputs[:position], node.inputs[position:]
     # An index or a matrix product needs its operand whole, and here the operand is the short one.
     if kind is None and not isinstance(node.op, DimShuffle | SpecifyShape | ViewOp):
         return node.op(*before, _coefficient(inner, coefficients), *after), None
-    linear, offset = (
-        None if half is None else node.op(*before, half, *after)
-        for half in _affine(inner, varying, coefficients)
-    )
+    pair = _affine(inner, varying, coefficients)
+    linear, offset = (None if half is None else node.op(*before, half, *after) for half in pair)
     return linear, offset
 
 

@@ -89,10 +89,8 @@ class Ranges:
             return 0.0, 1.0
         if isinstance(op, _SELECTS | basic.Join | basic.MakeVector):
             parts = [self._range(v) for v in (inputs[:1] if isinstance(op, _SELECTS) else inputs)]
-            return (
-                min(np.min(low, initial=np.inf) for low, _ in parts),
-                max(np.max(high, initial=-np.inf) for _, high in parts),
-            )
+            lowest = min(np.min(low, initial=np.inf) for low, _ in parts)
+            return lowest, max(np.max(high, initial=-np.inf) for _, high in parts)
         if isinstance(op, Sum | CumOp) and self.never_negative(inputs[0]):
             return 0.0, np.inf
         if isinstance(op, Sum | CumOp) and np.all(self.of(inputs[0])[1] <= 0):
@@ -125,12 +123,8 @@ def _elementwise(kind: type, ranges: list[Range]) -> Range:
         return low, high
     positive = [bool(np.all(part[0] >= 0)) for part in ranges]
     squared = kind is ps.Pow and np.all((np.equal(*ranges[1])) & (np.mod(ranges[1][0], 2) == 0))
-    if (
-        kind in (ps.Abs, ps.Sqr)
-        or squared
-        or (kind in (ps.Pow, ps.Reciprocal) and positive[0])
-        or (kind is ps.TrueDiv and all(positive))
-    ):
+    power, ratio = kind in (ps.Pow, ps.Reciprocal), kind is ps.TrueDiv
+    if kind in (ps.Abs, ps.Sqr) or squared or (power and positive[0]) or (ratio and all(positive)):
         return 0.0, np.inf
     return _FIXED.get(kind, _ANY)
 

@@ -18,7 +18,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayes_vs_mle.graph.graphs import Var, core_op, dependents, is_real
 from bayes_vs_mle.graph.interpreter import evaluate
-from bayes_vs_mle.graph.summaries import Shortened
+from bayes_vs_mle.graph.normal_statistics import Shortened
 
 _FEWEST_ROWS = 1000
 

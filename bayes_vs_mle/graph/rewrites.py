@@ -9,7 +9,6 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.scalar.math import Softplus
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.special import LogSumExp
-from pytensor.tensor.symbolic import FusibleSymbolicOpDerivative
 
 
 def _operand(variable: Any, kind: type) -> Any:
@@ -48,7 +47,7 @@ def clip_as_switches(fgraph: Any, node: Any) -> list[Any] | None:
 def softmax_gradient(node: Any) -> Any:
     """A short form for the gradient of a log-sum-exp, if `node` is one. PyTensor's own
     differentiates the maximum that it subtracts, which triples a mixture's cost."""
-    if not isinstance(node.op, FusibleSymbolicOpDerivative) or len(node.inputs) != 3:
+    if type(node.op).__name__ != "FusibleSymbolicOpDerivative" or len(node.inputs) != 3:
         return None
     terms, total, weight = node.inputs
     op = getattr(total.owner, "op", None)

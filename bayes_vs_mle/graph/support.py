@@ -46,11 +46,8 @@ def without_settled_checks(logp: Var, is_settled: Callable[[Requirement], bool])
     done: dict[Var, Var] = {}
     for node in toposort([logp]):
         inputs = [done.get(variable, variable) for variable in node.inputs]
-        if isinstance(node.op, CheckParameterValue) and all(
-            is_settled(needed)
-            for condition in node.inputs[1:]
-            for needed in _requirements(condition, True)
-        ):
+        needs = (needed for test in node.inputs[1:] for needed in _requirements(test, True))
+        if isinstance(node.op, CheckParameterValue) and all(map(is_settled, needs)):
             done[node.outputs[0]] = inputs[0]
         elif any(new is not old for new, old in zip(inputs, node.inputs, strict=True)):
             done.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))

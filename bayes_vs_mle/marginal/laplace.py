@@ -1,219 +1,151 @@
-"""Integrate latent variables out by the Laplace approximation, as lme4 and TMB do.
+"""The Laplace approximation to the integral over latent variables u, as in lme4 and TMB.
 
-Latent variables that share no observation are independent given the parameters, so the Hessian
-over them is block diagonal. One Hessian-vector product then gives one column of every block.
+    log ∫ exp f(θ, u) du ≈ f(θ, û) + (n/2) log 2π - (1/2) log det(-H),
+
+where û maximises f for the parameters θ, and H is the Hessian in u there (Tierney and Kadane,
+1986). The gradient follows û as it moves with θ (Kristensen and others, 2016).
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from math import inf, isfinite, log, pi
+from functools import lru_cache, partial
+from math import inf, isfinite, pi, sqrt
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
-from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Matrix, Vector
+from bayes_vs_mle.graph import Function
+from bayes_vs_mle.marginal.blocks import Blocks
+from bayes_vs_mle.marginal.integrator import Conditional, IntractableError
+from bayes_vs_mle.marginal.model_errors import ModelErrors
+from bayes_vs_mle.model import Density, ObjectiveName
+from bayes_vs_mle.numerics import GAIN, NUMERICAL_FAILURES, Matrix, Vector, backtrack, derivative
 
-MOST_COUPLED = 250
-MOST_PROBED = 6000
-_SLOW_TURNS = 8
-_UNEXPLAINED = 1e-9  # the share of a Hessian-vector product that the blocks may leave out
-
-
-class IntractableError(Exception):
-    """The latent variables cannot be integrated out; the message gives the reason."""
+_MOST_ITERATIONS = 60
+_SLOW_ITERATIONS = 8  # Newton's method takes longer than this only with the wrong blocks.
+_CONVERGED, _STAGNANT = 1e-17, 1e-7  # the promised gain; the second once it has stopped halving
+_LEAST_CURVATURE = 1e-8
 
 
 @dataclass(frozen=True)
-class Conditional:
-    """The latent variables' mode for given parameters. Each of `roots` is a stack of R with
-    R R' the inverse of one block of minus the Hessian."""
+class _Mode:
+    """Each of `factors` is a stack of triangular F, with F F' the inverse of a block of -H."""
 
     point: Vector
-    height: float
+    value: float
     gradient: Vector
-    roots: list[Matrix]
+    blocks: Blocks
+    factors: list[Matrix]
 
 
 class Laplace:
-    """The marginal density of the coordinates that are not `latent`."""
+    """An `Integrator`. Newton's method seeks û from each of `guesses` in turn, and never from the
+    last call's result, which would make a value depend on the calls before it."""
+
+    description = "by the Laplace approximation; its values are modes given the parameters"
 
     def __init__(
-        self,
-        joint: Callable[[Vector], tuple[float, Vector]],
-        product: Callable[[Vector, Vector], tuple[Vector]],
-        start: Vector,
-        generic: Vector,
-        latent: Vector,
+        self, joint: Function, product: Function, latent: Vector, blocks: Blocks, *guesses: Vector
     ) -> None:
-        """The blocks are first sought at `generic`, as a link may vanish at the `start`."""
+        """`joint(point)` gives (f, gradient), and `product(point, v)` gives (H v,)."""
         self._joint, self._product, self._latent = joint, product, latent
-        self._origin, self._last = start[latent], start[latent]
-        self._indices = np.flatnonzero(latent)
-        self._test = np.random.default_rng(0).uniform(1, 2, len(latent)) * latent
-        self._set_blocks(np.arange(len(self._indices)))
+        self._blocks, self._guesses = blocks, guesses
+        self.cost = 10.0 + 8 * blocks.width
+        self._mode_at = lru_cache(maxsize=1)(self._find_mode)
+
+    @classmethod
+    def of(cls, density: Density, objective: ObjectiveName, errors: ModelErrors) -> "Laplace":
+        """Raises `IntractableError` where the approximation does not apply."""
+        latent = density.latent
+        if (latent & density.integer).any():
+            raise IntractableError("some of them are integers")
+        joint = density.gradient_tape(objective) or density.value_and_gradient(objective)
+        if joint is None or (product := density.hessian_product(objective)) is None:
+            raise IntractableError("PyTensor has no second derivative for this model")
+        if density.has_latent_kinks(objective):
+            raise IntractableError("the density has kinks, where the Laplace approximation fails")
+        joint, product = errors.deferred(joint), errors.deferred(product)
+        # A link may vanish at the start itself.
+        blocks, generic = Blocks(latent, np.arange(latent.sum())), density.jittered(density.start)
         with suppress(*NUMERICAL_FAILURES):
-            self._join_blocks(generic)
+            blocks = blocks.joined(lambda direction: product(generic, direction)[0])
+        return cls(joint, product, latent, blocks, density.start)
 
-    def _set_blocks(self, groups: Vector) -> None:
-        """`blocks` holds coordinates' indices, as one (blocks, size) array for each size."""
-        sizes, order = np.bincount(groups)[groups], np.argsort(groups, kind="stable")
-        if sizes.max() > MOST_COUPLED:
-            raise IntractableError(
-                f"{sizes.max():,} of them are linked together, and the limit is {MOST_COUPLED}"
-            )
-        self._groups, self.width = groups, int(sizes.max())
-        self.blocks = [
-            self._indices[order[sizes[order] == size]].reshape(-1, size)
-            for size in np.unique(sizes)
-        ]
-        self._probes = [
-            self._scatter([unit[: block.shape[1]] for block in self.blocks], len(self._latent))
-            for unit in np.eye(self.width)
-        ]
-
-    def _join_blocks(self, point: Vector) -> bool:
-        """Join the blocks that the Hessian at `point` links, and say whether any were."""
-        indices, groups, count = self._indices, self._groups, self._groups.max() + 1
-
-        def touched(chosen: Vector) -> Vector:
-            direction = np.zeros(len(point))
-            direction[indices] = self._test[indices] * chosen
-            return abs(self._product(point, direction)[0][indices]) > 0
-
-        # If each half of every binary split leaves the other half unmoved, all are independent.
-        halves = (groups >> bit & 1 for bit in range(int(count).bit_length()))
-        if not any(touched(half)[half == 0].any() for half in halves):
-            return False
-        if len(indices) > MOST_PROBED:
-            raise IntractableError(f"they are linked and number more than {MOST_PROBED:,}")
-        linked = [np.unique(groups[touched(groups == group)]) for group in range(count)]
-        rows, columns = np.repeat(np.arange(count), list(map(len, linked))), np.concatenate(linked)
-        links = coo_matrix((np.ones(len(rows)), (rows, columns)), shape=(count, count))
-        self._set_blocks(connected_components(links, directed=False)[1][groups])
-        return True
-
-    def _scatter(self, parts: list[Matrix], size: int) -> Vector:
-        vector = np.zeros(size)
-        for block, part in zip(self.blocks, parts, strict=True):
-            vector[block] = part
-        return vector
-
-    def _hessians(self, point: Vector) -> list[Matrix]:
-        columns = np.stack([self._product(point, probe)[0] for probe in self._probes], axis=-1)
-        return [columns[block][..., : block.shape[1]] for block in self.blocks]
-
-    def _missed_links(self, hessians: list[Matrix], point: Vector) -> bool:
-        """One more product shows whether the blocks are the whole Hessian. If not, join them."""
-        if not self._groups.any():
-            return False
-        whole = self._product(point, self._test)[0]
-        for block, hessian in zip(self.blocks, hessians, strict=True):
-            terms = hessian * self._test[block][:, None, :]
-            if (
-                abs(terms.sum(axis=2) - whole[block]) > _UNEXPLAINED * abs(terms).sum(axis=2)
-            ).any():
-                return self._join_blocks(point)
-        return False
-
-    def _roots(self, hessians: list[Matrix]) -> tuple[list[Matrix], bool]:
-        roots, concave = [], True
-        for matrix in map(np.negative, hessians):
-            if matrix.shape[1] == 1:
-                concave &= bool((matrix > 0).all())
-                roots.append(abs(matrix) ** -0.5)
-                continue
-            try:
-                roots.append(np.linalg.inv(np.linalg.cholesky(matrix)).swapaxes(1, 2))
-            except np.linalg.LinAlgError:
-                bends, axes = np.linalg.eigh(matrix)
-                concave = False
-                roots.append(axes / np.sqrt(np.maximum(abs(bends), 1e-8))[:, None, :])
-        return roots, concave
-
-    def _solve(self, roots: list[Matrix], vector: Vector) -> Vector:
-        parts = [
-            (root @ (root.swapaxes(1, 2) @ vector[block][..., None]))[..., 0]
-            for block, root in zip(self.blocks, roots, strict=True)
-        ]
-        return self._scatter(parts, len(vector))
+    def near(self, point: Vector) -> "Laplace":
+        if (mode := self._mode(point)) is None:
+            return self
+        guesses = mode.point, self._guesses[-1]
+        return Laplace(self._joint, self._product, self._latent, mode.blocks, *guesses)
 
     def conditional(self, point: Vector) -> Conditional | None:
-        """Maximise over the latent entries of `point`; None where there is no regular maximum."""
-        for guess in (self._last, self._origin):
-            trial = point.copy()
-            trial[self._latent] = guess
-            try:
-                found = self._newton(trial)
-            except NUMERICAL_FAILURES:
-                continue
-            if found is not None:
-                self._last = found.point[self._latent]
-                return found
-        return None
-
-    def _newton(self, point: Vector) -> Conditional | None:
-        height, gradient = self._joint(point)
-        previous = inf
-        for turn in range(60 if isfinite(height) else 0):
-            hessians = self._hessians(point)
-            roots, concave = self._roots(hessians)
-            step = self._solve(roots, gradient)
-            gain = float(step[self._latent] @ gradient[self._latent])
-            if not isfinite(gain):
-                return None
-            converged = gain < 1e-17 or previous / 2 < gain < 1e-7
-            # A link can vanish over a whole region, so the blocks are tested at every mode, and
-            # when Newton's method is as slow as it would be with the wrong ones.
-            if (converged or turn == _SLOW_TURNS) and self._missed_links(hessians, point):
-                previous = inf
-                continue
-            if converged:
-                return Conditional(point, float(height), gradient, roots) if concave else None
-            previous = gain
-            for halving in range(30):
-                trial = point + step / 2**halving
-                level, slope = self._joint(trial)
-                if level >= height - 1e-9 - 1e-13 * abs(height):
-                    break
-            else:
-                return None
-            point, height, gradient = trial, level, slope
-        return None
-
-    def _log_volume(self, found: Conditional) -> float:
-        # The roots of a concave mode are triangular.
-        diagonals = [np.diagonal(root, axis1=1, axis2=2) for root in found.roots]
-        return sum(float(np.log(d).sum()) + 0.5 * d.size * log(2 * pi) for d in diagonals)
+        if (mode := self._mode(point)) is None:
+            return None
+        return Conditional(mode.point.copy(), partial(mode.blocks.assembled, mode.factors))
 
     def value(self, point: Vector) -> float:
-        found = self.conditional(point)
-        return -inf if found is None else found.height + self._log_volume(found)
+        if (mode := self._mode(point)) is None:
+            return -inf
+        diagonals = [np.diagonal(factor, axis1=1, axis2=2) for factor in mode.factors]
+        return mode.value + sum(float(np.log(sqrt(2 * pi) * each).sum()) for each in diagonals)
 
     def value_and_gradient(self, point: Vector) -> tuple[float, Vector]:
-        found = self.conditional(point)
-        if found is None:
+        if (mode := self._mode(point)) is None:
             return -inf, np.full(len(point), np.nan)
-        # The volume's gradient is half that of the sum of r' H r over the roots' columns.
-        step, volume = 1e-4, np.zeros(len(point))
-        for along in self.deviations(found).T:
-            ahead, behind = (
-                self._product(found.point + s * along, along)[0] for s in (step, -step)
-            )
-            volume += (ahead - behind) / (4 * step)
-        gradient = found.gradient + volume
-        # The mode moves with the parameters, and takes the volume with it.
-        gradient = gradient + self._product(found.point, self._solve(found.roots, gradient))[0]
-        return found.height + self._log_volume(found), gradient
+        # The gradient of -log det(-H) is that of the sum of r' H r over the factors' columns r.
+        gradient = mode.gradient
+        for column in mode.blocks.columns(mode.factors):
+            third = derivative(lambda x, r=column: self._product(x, r)[0], mode.point, column)  # type: ignore[misc]
+            gradient = gradient + third / 2
+        moved = self._product(mode.point, mode.blocks.solve(mode.factors, gradient))[0]
+        return self.value(point), gradient + moved
 
-    def deviations(self, found: Conditional) -> Matrix:
-        """Columns whose outer products add up to each block's conditional covariance."""
-        columns = [
-            [
-                root[..., column] if column < root.shape[2] else 0 * root[..., 0]
-                for root in found.roots
-            ]
-            for column in range(self.width)
-        ]
-        return np.stack([self._scatter(parts, len(found.point)) for parts in columns], axis=1)
+    def _mode(self, point: Vector) -> _Mode | None:
+        return self._mode_at(np.where(self._latent, 0.0, point).tobytes())
+
+    def _find_mode(self, parameters: bytes) -> _Mode | None:
+        for guess in self._guesses:
+            with suppress(*NUMERICAL_FAILURES):
+                if mode := self._newton(np.where(self._latent, guess, np.frombuffer(parameters))):
+                    return mode
+        return None
+
+    def _newton(self, point: Vector) -> _Mode | None:
+        """None where there is no regular maximum."""
+
+        def product(direction: Vector) -> Vector:
+            return self._product(point, direction)[0]
+
+        (value, gradient), blocks, previous = self._joint(point), self._blocks, inf
+        for turn in range(_MOST_ITERATIONS if isfinite(value) else 0):
+            hessians = blocks.hessians(product)
+            factors, concave = zip(*map(_inverse_factor, hessians), strict=True)
+            step = blocks.solve(list(factors), gradient)
+            if not isfinite(gain := float(step[self._latent] @ gradient[self._latent])):
+                return None
+            converged = gain < _CONVERGED or previous / 2 < gain < _STAGNANT
+            # A link can vanish over a whole region, so the blocks are tested at every mode.
+            suspect = (converged or turn == _SLOW_ITERATIONS) and not blocks.fit(hessians, product)
+            if suspect and (more := blocks.joined(product)) is not blocks:
+                blocks, previous = more, inf
+                continue
+            if converged:
+                return _Mode(point, value, gradient, blocks, [*factors]) if all(concave) else None
+            found = backtrack(partial(self._along, point, step), value - GAIN.at(value), 0.0)
+            if found is None:
+                return None
+            (length, value, gradient), previous = found, gain
+            point = point + length * step
+        return None
+
+    def _along(self, point: Vector, step: Vector, length: float) -> tuple[float, Vector]:
+        return self._joint(point + length * step)
+
+
+def _inverse_factor(hessians: Matrix) -> tuple[Matrix, bool]:
+    """Factors of the inverses of a stack of -H, made positive if need be, and whether all were."""
+    if hessians.shape[1] == 1:
+        return abs(hessians) ** -0.5, bool((hessians < 0).all())
+    try:
+        return np.linalg.inv(np.linalg.cholesky(-hessians)).swapaxes(1, 2), True
+    except np.linalg.LinAlgError:
+        curvatures, axes = np.linalg.eigh(-hessians)
+        return axes / np.sqrt(np.maximum(abs(curvatures), _LEAST_CURVATURE))[:, None, :], False

@@ -8,21 +8,23 @@ from functools import lru_cache
 
 import numpy as np
 import scipy.fft
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
 from bayes_vs_mle.numerics import Matrix, Vector
 from bayes_vs_mle.runtime import shared_out, workers_for
 
 _CELLS_AT_ONCE = 200_000  # few enough to stay in the processor's cache
+_CELL_SECONDS = 2e-7  # estimated
 _TAILS = (0.05, 0.95)  # as in the paper; ArviZ's default is (0.11, 0.89)
 
 
-def mixing(series: np.ndarray) -> Matrix:
+def ess_and_r_hat(series: np.ndarray) -> Matrix:
     """Three rows: bulk ESS, tail ESS and R-hat, which is NaN for a single chain."""
     step = max(_CELLS_AT_ONCE // series[0].size, 1)
     parts = [series[first : first + step] for first in range(0, len(series), step)]
     with np.errstate(all="ignore"):
-        return np.hstack(list(shared_out(_mixing, parts, workers_for(2e-7 * series.size))))
+        workers = workers_for(_CELL_SECONDS * series.size)
+        return np.hstack(list(shared_out(_ess_and_r_hat, parts, workers)))
 
 
 def tail_ess(series: np.ndarray) -> Vector:
@@ -36,13 +38,13 @@ def median_error(series: np.ndarray) -> Vector:
     ordered = np.sort(series.reshape(len(series), -1))
     size = ordered.shape[1]
     half = _share_ess(series, np.median(ordered, axis=1)) / 2 + 1
-    low, high = (betaincinv(half, half, chance) * size - 1 for chance in (0.1586553, 0.8413447))
+    low, high = (betaincinv(half, half, chance) * size - 1 for chance in ndtr([-1, 1]))
     ends = np.floor(np.fmax(low, 0)), np.ceil(np.fmin(high, size - 1))
     lower, upper = (ordered[np.arange(len(series)), end.astype(int)] for end in ends)
     return (upper - lower) / 2
 
 
-def _mixing(series: np.ndarray) -> Matrix:
+def _ess_and_r_hat(series: np.ndarray) -> Matrix:
     halves = _split(series)
     scores = _normal_scores(halves)
     r_hat = np.full(len(series), np.nan)
@@ -90,9 +92,10 @@ def _share_ess(series: np.ndarray, cuts: Vector) -> Vector:
 def _ess(series: np.ndarray) -> Vector:
     count, chains, length = series.shape
     means, padded = series.mean(axis=2), scipy.fft.next_fast_len(2 * length, real=True)
-    spectra = scipy.fft.rfft(series - means[..., None], padded)
+    # SciPy's transform starts a thread pool, which can hang a later fork.
+    spectra = np.fft.rfft(series - means[..., None], padded)
     power = (spectra.real**2 + spectra.imag**2).mean(axis=1)
-    covariance = scipy.fft.irfft(power, padded)[:, :length] / length
+    covariance = np.fft.irfft(power, padded)[:, :length] / length
     total = covariance[:, :1] + means.var(axis=1, ddof=1, keepdims=True)
     spread = np.where(total > 0, total, 1.0)
     correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / spread

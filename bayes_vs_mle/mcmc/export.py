@@ -3,7 +3,8 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from math import isfinite, isnan
+from math import isfinite, isnan, nan
+from typing import Any
 
 import arviz as az
 import numpy as np
@@ -11,71 +12,68 @@ import pandas as pd
 import xarray as xr
 from pytensor.graph.traversal import ancestors
 
-from bayes_vs_mle.backend import Program
+from bayes_vs_mle.graph import Function
 from bayes_vs_mle.mcmc.convergence import tail_ess
 from bayes_vs_mle.mcmc.sample import Sample
-from bayes_vs_mle.model import Density, Quantities, describe
+from bayes_vs_mle.model import Density, Quantities, Term, describe_array
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.results.variable import Variable
 from bayes_vs_mle.runtime import shared_out, workers_for
+
+type _Arrays = Mapping[str, np.ndarray]
 
 MOST_CELLS = 20_000_000  # for each of the groups that hold a value per draw and observation
 _SAMPLE_DIMS = ("chain", "draw")
 _UNSTORABLE = re.compile(r"[/\x00]|^\.?\Z|^_(?=nc4_non_coord_)")  # in a netCDF file's names
 
 
-def evaluate_draws(drawn: Sample, program: Program, step: int = 1) -> list[np.ndarray]:
-    """Each of the program's outputs at every `step`-th draw, as (chain, draw, ...)."""
-    function, points = drawn.density.bound(program), drawn.chains.points[:, ::step]
+def evaluate_draws(sample: Sample, function: Function, step: int = 1) -> list[np.ndarray]:
+    """Each of the function's outputs at every `step`-th draw, as (chain, draw, ...)."""
+    points = sample.chains.points[:, ::step]
 
     def along(chain: np.ndarray) -> list[np.ndarray]:
         return list(map(np.array, zip(*map(function, chain), strict=True)))
 
-    seconds = points[..., 0].size * drawn.density.cost.seconds / 3
+    seconds = points[..., 0].size * sample.density.cost.seconds / 3
     with np.errstate(all="ignore"):
         chains = list(shared_out(along, list(points), workers_for(seconds)))
     return list(map(np.array, zip(*chains, strict=True)))
 
 
-def build_tree(drawn: Sample) -> xr.DataTree:
-    density = drawn.density
-    blueprint, count = density.blueprint, drawn.values[..., 0].size
-    keys = _keys(blueprint.model.named_vars)
+def inference_data(sample: Sample) -> xr.DataTree:
+    density, long = sample.density, sample.density.long
+    keys = _keys(density.model.named_vars)
 
-    def described(arrays: Mapping[str, np.ndarray], leading: int) -> xr.Dataset:
-        symbolic = blueprint.symbolic
-        variables = [describe(symbolic, k, v.shape[leading:], "derived") for k, v in arrays.items()]
-        return _dataset(variables, arrays, drawn.values.shape[:leading], keys)
+    def described(arrays: _Arrays, leading: int) -> xr.Dataset:
+        shapes = {name: array.shape[leading:] for name, array in arrays.items()}
+        variables = [describe_array(density.model, *pair, "derived") for pair in shapes.items()]
+        return _dataset(variables, arrays, sample.values.shape[:leading], keys)
 
     def split(group: Quantities, values: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            v.name: values[..., group.slices[v.name]]
-            .reshape(*values.shape[:2], *v.shape)
-            .astype(int if v.integer else float, copy=False)
-            for v in group.variables
-        }
+        arrays, kinds = group.arrays(values), {v.name: v.integer for v in group.variables}
+        return {k: v.astype(int if kinds[k] else float, copy=False) for k, v in arrays.items()}
 
-    arrays = split(density.main, drawn.values)
-    if 0 < blueprint.long.size * count <= MOST_CELLS:
-        arrays |= split(blueprint.long, *evaluate_draws(drawn, blueprint.long.values))
+    arrays = split(density.main, sample.values)
+    if 0 < long.size * sample.count <= MOST_CELLS:
+        arrays |= split(long, *evaluate_draws(sample, density.bound(long.values)))
     groups = {"posterior": described(arrays, 2), "observed_data": described(density.observed, 0)}
     groups["constant_data"] = described(_constants(density), 0)
-    statistics = {name: (_SAMPLE_DIMS, v) for name, v in drawn.chains.statistics.items()}
+    statistics = {name: (_SAMPLE_DIMS, v) for name, v in sample.chains.statistics.items()}
     groups["sample_stats"] = xr.Dataset(statistics, groups["posterior"][list(_SAMPLE_DIMS)].coords)
-    rows = density.observations
-    for group, term in (("log_likelihood", "likelihood"), ("log_prior", "prior")):
-        if not blueprint.roles.simulated and (term == "prior" or rows * count <= MOST_CELLS):
-            names, program = blueprint.objectives.pointwise(term)
-            groups[group] = described(
-                dict(zip(names, evaluate_draws(drawn, program), strict=True)), 2
-            )
-    groups["posterior"].attrs["inference_library"] = f"bayes-vs-mle ({drawn.sampler})"
+    fits = density.observations * sample.count <= MOST_CELLS
+    terms: list[Term] = ["likelihood", "prior"] if fits else ["prior"]
+    for term in () if density.roles.simulated else terms:
+        function = density.pointwise(term)
+        logps = evaluate_draws(sample, lambda point, f=function: f(point).values())
+        names = function(sample.chains.points[0, 0])
+        groups[f"log_{term}"] = described(dict(zip(names, logps, strict=True)), 2)
+    groups["posterior"].attrs["inference_library"] = f"bayes-vs-mle ({sample.sampler})"
     return xr.DataTree.from_dict({name: data for name, data in groups.items() if data.data_vars})
 
 
 def _constants(density: Density) -> dict[str, np.ndarray]:
     """The `pm.Data` that the model uses other than as observations, as they were in this fit."""
-    model = density.blueprint.model
+    model = density.model
     used = set(ancestors([*model.basic_RVs, *model.potentials, *model.deterministics]))
     values = {data.name: density.data.get(data) for data in model.data_vars if data in used}
     return {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= MOST_CELLS}
@@ -100,10 +98,7 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 def _dataset(
-    variables: Sequence[Variable],
-    arrays: Mapping[str, np.ndarray],
-    leading: tuple[int, ...],
-    keys: Mapping[str, str],
+    variables: Sequence[Variable], arrays: _Arrays, leading: Sequence[int], keys: Mapping[str, str]
 ) -> xr.Dataset:
     front = _SAMPLE_DIMS[: len(leading)]
     coords = {name: tuple(range(n)) for name, n in zip(front, leading, strict=True)}
@@ -121,11 +116,8 @@ def _dataset(
     return xr.Dataset(data, indexes)
 
 
-def summarise(
-    tree: xr.DataTree,
-    variables: Sequence[Variable],
-    estimates: Mapping[str, Estimate],
-    level: float,
+def summary_table(
+    tree: Any, variables: Sequence[Variable], estimates: Mapping[str, Estimate], level: float
 ) -> pd.DataFrame:
     """ArviZ's summary, without the moments that the estimates say do not exist.
 
@@ -138,10 +130,8 @@ def summarise(
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         table = pd.DataFrame(az.summary(flat, ci_prob=level, round_to="none"))
-        table["ess_tail"] = [
-            tail_ess(series[None])[0] if np.ptp(series) > 0 else np.nan
-            for series in np.moveaxis(values, -1, 0)
-        ]
+        series = np.moveaxis(values, -1, 0)
+        table["ess_tail"] = [tail_ess(x[None])[0] if np.ptp(x) > 0 else nan for x in series]
     table.index = pd.Index([label for variable in variables for label in variable.labels])
     for label, estimate in estimates.items():
         if not isfinite(estimate.error) and label in table.index:

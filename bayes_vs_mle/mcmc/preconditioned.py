@@ -1,124 +1,128 @@
-"""The posterior as a sampler sees it, in the standard coordinates of its frames."""
+"""The posterior as a sampler sees it, in coordinates where it is near a standard normal."""
 
 from collections.abc import Callable, Sequence
-from math import isfinite
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import sqrt
 
 import numpy as np
-from scipy import sparse
 
 from bayes_vs_mle.backend import Tape
-from bayes_vs_mle.mcmc.geometry import (
-    LogDensity,
-    Preconditioner,
-    UnconstrainedDensity,
-    guarded,
-    refitted,
-)
-from bayes_vs_mle.mcmc.nutpie_native import Native
+from bayes_vs_mle.mcmc.nutpie_native import NativeDensity, accepts_native
+from bayes_vs_mle.mcmc.preconditioner import Preconditioner
+from bayes_vs_mle.mcmc.sample import Chains
+from bayes_vs_mle.mcmc.unconstrained import LogDensity, UnconstrainedDensity
 from bayes_vs_mle.mcmc.warp_u import WarpU
-from bayes_vs_mle.numerics import Matrix, Vector, slope_from_values
+from bayes_vs_mle.numerics import Matrix, Vector, safe_gradient
 
-_CALLBACK_SECONDS = 2e-5  # from the sampler into Python, through the frame and the warp
+_CALLBACK_SECONDS, _NATIVE_SECONDS = 2e-5, 4e-6  # from the sampler to the density and back
 _LOADING_SECONDS = 0.8  # what a tape must save to repay starting Numba
-_MOST_LOOPED = 20_000  # entries in a frame, past which BLAS beats compiled loops
+_MOST_LOOPED = 20_000  # entries in a preconditioner, past which BLAS beats compiled loops
+_RAYS, _BEYOND_TYPICAL = 6, 2.0  # probes each way, and how far outside a normal's typical set
+_NEAR_NORMAL = (0.7, 1.4)  # the fall at each probe, as a share of a normal density's
+_TAIL_REACH, _TAIL_FALL = 6.0, 12.0  # A normal density falls by 18 there.
+_START_TRIES, _START_SHRINK, _START_DEPTH = 40, 1.5, 10.0
 
 
+@dataclass(frozen=True)
 class PreconditionedDensity:
-    """A space seen through its frames: what a sampler explores."""
+    """`peaks` has a preconditioner for each, and `learnt` is one on top that fits earlier draws."""
 
-    def __init__(
-        self, space: UnconstrainedDensity, frames: Sequence[Preconditioner], shaped: bool = True
-    ) -> None:
-        self.space, self.frames, self.shaped = space, frames, shaped
-        self.size = space.density.size
-        self._overlay = WarpU(frames) if len(frames) > 1 else None
-        # A second frame on top follows what earlier draws showed.
-        self.outer = (
-            Preconditioner(np.zeros(self.size), np.eye(self.size)) if self._overlay else frames[0]
-        )
-        self._value = space.value()
-        self._normal_drop = (np.sqrt(self.size) + 2) ** 2 / 2
-        self._tape: Tape | None = None
-        self._probed: Vector | None = None
+    space: UnconstrainedDensity
+    peaks: Sequence[Preconditioner]
+    shaped: bool = True  # whether more than the axes' scales is known
+    learnt: Preconditioner | None = None
+    tape: Tape | None = None
 
-    def _inner_value(self) -> Callable[[Vector], float]:
-        return self._overlay.value(self._value) if self._overlay else self._value
+    @property
+    def size(self) -> int:
+        return self.space.density.size
 
-    def value(self) -> Callable[[Vector], float]:
-        inner, frame = self._inner_value(), self.outer
-        return lambda standard: inner(frame.centre + frame.basis.dot(standard))
+    @cached_property
+    def _warp(self) -> WarpU | None:
+        return WarpU(self.peaks) if len(self.peaks) > 1 else None
 
-    def prepare(self, calls: float) -> float:
-        """Get ready for this many gradients, and estimate the seconds that each will take."""
-        density, images = self.space.density, len(self.frames)
-        plain = images * (density.cost.seconds + _CALLBACK_SECONDS)
-        if self._tape is None and calls * plain > _LOADING_SECONDS:
-            program = density.blueprint.objectives.with_gradient("posterior")
-            tape = density.tape(program) if program else None
-            if tape and calls * (plain - images * tape.seconds) > _LOADING_SECONDS:
-                self._tape = tape
-                if self._overlay or not self.space.smooth:  # These need many values as well.
-                    self._value = self.space.value(taped=True)
-        if self._tape is None:
-            return plain
-        return images * (self._tape.seconds + _CALLBACK_SECONDS / (5 if self._is_native else 1))
+    @cached_property
+    def _outer(self) -> Preconditioner:
+        if self.learnt is None and self._warp:
+            return Preconditioner(np.zeros(self.size), np.eye(self.size))
+        return self.learnt or self.peaks[0]
+
+    @cached_property
+    def _free_value(self) -> Callable[[Vector], float]:
+        # Only several peaks and the slice sampler need many values.
+        return self.space.value(taped=bool(self.tape and (self._warp or not self.space.smooth)))
+
+    def value(self, standard: Vector) -> float:
+        point = self._outer.centre + self._outer.basis.dot(standard)
+        return self._warp.value(self._free_value, point) if self._warp else self._free_value(point)
+
+    def refitted(self, standard: np.ndarray) -> "PreconditionedDensity":
+        learnt = self._outer.refitted(standard.reshape(-1, self.size))
+        return replace(self, shaped=True, learnt=learnt)
+
+    def prepared(self, calls: float) -> "PreconditionedDensity":
+        """With a tape, if this many gradients repay one."""
+        if self.tape or calls * self.seconds <= _LOADING_SECONDS:
+            return self
+        tape = self.space.density.gradient_tape("posterior")
+        repays = tape and calls * (self.seconds - len(self.peaks) * tape.seconds) > _LOADING_SECONDS
+        return replace(self, tape=tape) if repays else self
+
+    @property
+    def seconds(self) -> float:
+        """Estimated, for one gradient."""
+        call = _NATIVE_SECONDS if self._is_native else _CALLBACK_SECONDS
+        return len(self.peaks) * ((self.tape or self.space.density.cost).seconds + call)
 
     @property
     def _is_native(self) -> bool:
-        plain = self._overlay is None and self.space.shear.matrix is None
-        return plain and self.outer.basis.size < _MOST_LOOPED
+        plain = self.tape is not None and self._warp is None and self.space.slack.matrix is None
+        return plain and self._outer.basis.size < _MOST_LOOPED and accepts_native()
 
-    def log_density(self) -> LogDensity | Native:
-        space = self.space
-        if self._tape is not None and self._is_native:
-            return Native(self._tape, space.warp, self.outer)
-        function = self._tape or space.density.value_and_gradient("posterior")
-        if function is None:
-            slope, axes = slope_from_values(self.value()), np.eye(self.size)
-            return lambda standard: slope(standard, axes)
-        free = space.log_density(function)
-        return guarded(self._overlay.log_density(free) if self._overlay else free, self.outer)
+    def log_density(self) -> LogDensity | NativeDensity:
+        if self.tape and self._is_native:
+            return NativeDensity(self.tape, self.space.box, self._outer)
+        if (function := self.tape or self.space.density.value_and_gradient("posterior")) is None:
+            return partial(safe_gradient(self.value), basis=np.eye(self.size))  # type: ignore[call-arg]
+        free = self.space.log_density(function)
+        return self._outer.log_density(self._warp.log_density(free) if self._warp else free)
+
+    @cached_property
+    def _falls(self) -> tuple[Vector, float]:
+        """How far the log density falls along random rays, and how far a normal one would."""
+        rays = np.random.default_rng(0).normal(size=(_RAYS, self.size))
+        radius = sqrt(self.size) + _BEYOND_TYPICAL
+        rays *= radius / np.linalg.norm(rays, axis=1, keepdims=True)
+        ends = np.array([self.value(ray) for ray in (*rays, *-rays)])
+        return self.value(np.zeros(self.size)) - ends, radius**2 / 2
 
     def is_near_normal(self) -> bool:
-        return self.shaped and all(0.7 < drop / self._normal_drop < 1.4 for drop in self._drops())
+        low, high = _NEAR_NORMAL
+        return self.shaped and all(low < share < high for share in np.divide(*self._falls))
 
     def departure(self) -> float:
         """By how much the log density typically misses a normal one, far from the peak."""
-        return float(np.sqrt(np.mean((self._drops() - self._normal_drop) ** 2)))
+        return float(np.sqrt(np.mean(np.subtract(*self._falls) ** 2)))
 
     def has_light_tails(self) -> bool:
-        """Whether the density still falls nearly as a normal one does, six widths out in each
-        parameter. A narrow peak on a broad base looks normal nearer in."""
-        value, basis = self.value(), self.outer.basis
-        floor = value(np.zeros(self.size)) - 12
-        rows = basis.toarray() if sparse.issparse(basis) else basis
-        rays = 6 * rows / np.linalg.norm(rows, axis=1, keepdims=True)
-        return all(value(side * ray) < floor for ray in rays for side in (1, -1))
-
-    def _drops(self) -> Vector:
-        if self._probed is None:
-            value, rays = self.value(), np.random.default_rng(0).normal(size=(6, self.size))
-            rays *= np.sqrt(2 * self._normal_drop) / np.linalg.norm(rays, axis=1, keepdims=True)
-            self._probed = value(np.zeros(self.size)) - np.array([*map(value, [*rays, *-rays])])
-        return self._probed
+        """Whether the density still falls nearly as a normal one does, far out in each parameter.
+        A narrow peak on a broad base looks normal nearer in."""
+        floor, rows = self.value(np.zeros(self.size)) - _TAIL_FALL, self._outer.dense
+        rays = _TAIL_REACH * rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        return all(self.value(side * ray) < floor for ray in rays for side in (1, -1))
 
     def starts(self, count: int, rng: np.random.Generator) -> Matrix:
-        """Scattered points of finite density."""
-        value, found = self.value(), []
-        top = value(np.zeros(self.size))
+        """Scattered points of appreciable density."""
+        floor, found = self.value(centre := np.zeros(self.size)) - _START_DEPTH - 2 * self.size, []
         for _ in range(count):
-            trials = (rng.normal(size=self.size) / 1.5**turn for turn in range(40))
-            usable = (t for t in trials if isfinite(v := value(t)) and v > top - 10 - 2 * self.size)
-            found.append(next(usable, np.zeros(self.size)))
+            trials = (rng.normal(size=self.size) / _START_SHRINK**k for k in range(_START_TRIES))
+            found.append(next((trial for trial in trials if self.value(trial) > floor), centre))
         return np.array(found)
 
-    def points(self, standard: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        flat = standard.reshape(-1, self.size)
-        free = self.outer.centre + self.outer.basis.dot(flat.T).T
-        if self._overlay:
-            free = np.array([self._overlay.unfold(self._value, each, rng) for each in free])
-        return self.space.points(free).reshape(standard.shape)
-
-    def learn(self, standard: np.ndarray) -> None:
-        self.outer, self.shaped = refitted(self.outer, standard.reshape(-1, self.size)), True
-        self._probed = None
+    def placed(self, chains: Chains, rng: np.random.Generator) -> Chains:
+        """Chains in the density's own coordinates, from chains in these."""
+        free = self._outer.centre + self._outer.basis.dot(chains.points.reshape(-1, self.size).T).T
+        if self._warp:
+            free = np.array([self._warp.unfold(self._free_value, each, rng) for each in free])
+        return replace(chains, points=self.space.points(free).reshape(chains.points.shape))

@@ -1,28 +1,49 @@
-"""Chains with their diagnostics, and the goal that they are held to."""
+"""What a sampler returns, its diagnostics, and the goal that it is held to."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf, nan
 
 import numpy as np
 
-from bayes_vs_mle.mcmc.convergence import mixing
-from bayes_vs_mle.mcmc.samplers import CHAINS, Chains
+from bayes_vs_mle.mcmc.convergence import ess_and_r_hat
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Vector
+
+CHAINS = 4
+_CONSTANT = 1e-14  # the relative range of a derived quantity that only rounding moves
 
 
 @dataclass(frozen=True)
 class SamplingGoal:
-    """When to stop drawing."""
+    """When to stop drawing, and what to start with."""
 
-    ess: float = 1000
+    ess: float = 1000  # in the bulk and in the tails, for every quantity
     r_hat: float = 1.01
-    divergent: float = 0.002
-    chains: int = CHAINS
-    draws: int = 600
-    tune: int = 60
-    accept: float = 0.88
+    divergent: float = 0.002  # the share of the draws
     seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
-    calls_ahead: float = 0.0  # gradients in later runs, which also repay starting Numba
+    chains: int = CHAINS
+    draws: int = 600  # in each chain's first run
+    tune: int = 60  # steps for a nearly normal posterior; others get two or five times as many
+    accept: float = 0.88  # the target acceptance for one that is far from normal
+    calls_ahead: float = 0.0  # gradients in later fits, which also repay starting Numba
+
+
+@dataclass(frozen=True)
+class Chains:
+    """`points` is (chain, draw, coordinate). `work` counts evaluations of the density."""
+
+    points: np.ndarray
+    statistics: Mapping[str, np.ndarray]
+    work: int
+
+    @property
+    def divergences(self) -> int:
+        return int(np.sum(self.statistics.get("diverging", 0)))
+
+    def followed_by(self, more: "Chains") -> "Chains":
+        statistics = {k: np.hstack([v, more.statistics[k]]) for k, v in self.statistics.items()}
+        return Chains(np.hstack([self.points, more.points]), statistics, self.work + more.work)
 
 
 @dataclass(frozen=True)
@@ -38,12 +59,20 @@ class Sample:
     r_hat: Vector
 
     @property
+    def count(self) -> int:
+        return self.values[..., 0].size
+
+    @property
     def divergent(self) -> float:
-        return self.chains.divergences / self.values[..., 0].size
+        return self.chains.divergences / self.count
 
     @property
     def ess(self) -> float:
-        return float(np.nanmin([*self.ess_bulk, *self.ess_tail, np.inf]))
+        return float(np.nanmin([*self.ess_bulk, *self.ess_tail, inf]))
+
+    @property
+    def worst_r_hat(self) -> float:
+        return float(np.nanmax([*self.r_hat, 1]))
 
     def failing(self, goal: SamplingGoal) -> Vector:
         """Flags the quantities that miss the goal."""
@@ -54,24 +83,18 @@ class Sample:
 
 
 def diagnosed(sampler: str, density: Density, chains: Chains) -> Sample:
-    values = quantities_at(density, chains.points)
+    main, points = density.main, chains.points
+    if (main.coordinate >= 0).all():
+        values = points[..., main.coordinate]
+    else:
+        values = np.apply_along_axis(density.quantities, -1, points)
     series = np.moveaxis(values, -1, 0)
-    spread = np.ptp(series, axis=(1, 2))
-    parameter = density.main.flags(
-        [v.role != "derived" and not v.integer for v in density.main.variables]
-    )
-    varies = spread > np.where(parameter, 0, 1e-14 * abs(series).max(axis=(1, 2)))
-    bulk, tail, r_hat = np.full((3, len(series)), np.nan)
+    own = main.flags([v.role != "derived" and not v.integer for v in main.variables])
+    least = np.where(own, 0, _CONSTANT * abs(series).max(axis=(1, 2)))
+    varies = np.ptp(series, axis=(1, 2)) > least
+    bulk, tail, r_hat = np.full((3, len(series)), nan)
     if varies.any():
-        bulk[varies], tail[varies], r_hat[varies] = mixing(series[varies])
-    if not np.ptp(chains.points, axis=(0, 1))[~density.blueprint.integer].all():
-        bulk[:] = 1.0  # A chain that never moved has no variance for ArviZ to judge.
+        bulk[varies], tail[varies], r_hat[varies] = ess_and_r_hat(series[varies])
+    if not np.ptp(points, axis=(0, 1))[~density.integer].all():
+        bulk[:] = 1.0  # A chain that never moved has no variance to be judged by.
     return Sample(sampler, density, chains, values, bulk, tail, r_hat)
-
-
-def quantities_at(density: Density, points: np.ndarray) -> np.ndarray:
-    """The main quantities for an array of points."""
-    if (density.main.coordinate >= 0).all():
-        return points[..., density.main.coordinate]
-    flat = points.reshape(-1, points.shape[-1])
-    return np.reshape([density.quantities(point) for point in flat], (*points.shape[:-1], -1))

@@ -1,203 +1,194 @@
-"""Draw until the diagnostics pass, changing tactics when they fail, within a budget."""
+"""Draw until the diagnostics pass, trying ever more careful samplers, within a budget."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from math import ceil, pi
 
 import numpy as np
 
-from bayes_vs_mle.mcmc import samplers
+from bayes_vs_mle.mcmc.nutpie_nuts import NoStartError, NutsSettings, Trajectory, nuts
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
-from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal, diagnosed
-from bayes_vs_mle.mcmc.samplers import Chains, Stride, Tuning
+from bayes_vs_mle.mcmc.pymc_steps import slice_sample
+from bayes_vs_mle.mcmc.sample import Chains, Sample, SamplingGoal, diagnosed
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Matrix
-from bayes_vs_mle.runtime import workers_for
+from bayes_vs_mle.runtime import AttemptLog, workers_for
 
 MOST_DRAWS = 25_000  # in each chain
-_MOST_SLICED = 12
-_MOST_HASTY = 1000  # coordinates
-_DEAR_SECONDS = 1.5e-4  # for one gradient
-# A quarter of a normal density's orbit ends independent of its start, so one step can suffice.
-_ONE_STEP = Stride(0.5, longest=pi / 2, depth=1)
-_THREE_STEPS = Stride(0.75, longest=1.0, depth=2)
+_MOST_SLICED, _MOST_TRUNCATED, _MOST_LOW_RANK = 12, 1000, 500  # coordinates
+# A quarter of a normal density's orbit ends independent of its start, so one step can suffice. That
+# samples a large logistic regression four times as fast. Three steps suit a small hierarchy, and
+# save it 60% of its gradients.
+_ONE_STEP, _THREE_STEPS = Trajectory(0.5, pi / 2, depth=1), Trajectory(0.75, 1.0, depth=2)
+_ONE_STEP_DEPARTURE, _THREE_STEP_DEPARTURE, _FEWEST_FOR_THREE = 0.5, 4.0, 6
+_BOLD, _CAREFUL, _FINE, _FINEST = map(Trajectory, (0.68, 0.9, 0.97, 0.995))
+_ONE_STEP_TUNING = 30
+_RETRIES = 2  # of one trajectory, each with a preconditioner refitted to the last one's draws
+_HOPELESS = 0.05  # a share of divergences that, at a constraint or jump, no step size cures
+_EXTENSION, _EXTENSION_RANGE = 1.25, (1.3, 6.0)  # a margin on the ESS; factors on the length
+_OVERRUN, _LONG_TRAJECTORY = 12, 40  # times the expected work that ends a run; gradients a draw
+_RUN_SHARES = (1 / 30, 1 / 2)  # of the budget: the least and the most that one run is allowed
+_STEP_SECONDS = 1e-5  # of PyMC's own samplers for each evaluation, estimated
+
+type _Run = Callable[[Matrix, int], Chains]
 
 
-class Drawing:
-    """Runs samplers on targets, and keeps the best result."""
+class Strategy:
+    """One posterior's runs. `_target` is what the next starts from; it learns from each failure."""
 
-    def __init__(self, goal: SamplingGoal, rng: np.random.Generator) -> None:
-        self._goal, self._rng = goal, rng
-        self._seconds, self._calls = 0.0, 0
-        self._results: list[Sample] = []
+    def __init__(self, goal: SamplingGoal, rng: np.random.Generator, log: AttemptLog) -> None:
+        self._goal, self.rng, self._log = goal, rng, log
+        self._seconds, self._gradients = 0.0, 0
+        self._samples: list[Sample] = []
+        self._target: PreconditionedDensity
 
-    def best_of(self, targets: Iterator[PreconditionedDensity]) -> Sample:
-        """Try each target with ever more careful samplers, until one meets the goal."""
-        kept: list[PreconditionedDensity] = []
-        for target in targets:
-            kept.append(target)
-            if target.space.smooth and self._with_nuts(target, self._strides(target)):
-                return self._results[-1]
+    def best_of(self, targets: Iterable[PreconditionedDensity]) -> Sample:
+        """NUTS on each form of the posterior in turn, then the last resorts on the first."""
+        tried = []
+        for self._target in targets:
+            if self._target.space.smooth and self._with_nuts(self._trajectories()):
+                return self._samples[-1]
+            tried.append(self._target)
             if self._is_spent():
                 break
-        target = kept[0]
-        sliceable = target.size <= _MOST_SLICED or not self._results
-        tactics = [partial(self._with_slices, target)] * sliceable
-        if target.space.smooth:
-            # Against a wall or a jump, shorter steps are the less promising of the two.
-            position = len(tactics) if target.space.density.has_constraints_or_jumps() else 0
-            tactics.insert(position, partial(self._with_nuts, target, [Stride(0.995)]))
-        for tactic in tactics:
-            if not (self._results and self._is_spent()) and tactic():
-                return self._results[-1]
+        self._target = target = tried[0]
+        resorts = [partial(self._with_nuts, [_FINEST])] * target.space.smooth
+        if target.size <= _MOST_SLICED or not self._samples:
+            # At a constraint or a jump, shorter steps are the less promising of the two.
+            resorts.insert(0 if _is_rough(target.space.density) else 1, self._with_slices)  # type: ignore[arg-type]
+        any(resort() for resort in resorts if not self._is_spent())
         return self._best()
-
-    def _strides(self, target: PreconditionedDensity) -> list[Stride]:
-        """From the quickest that may suit the target to the most careful."""
-        # Long steps suit a normal posterior, and kinks, for which no step is short enough.
-        bold = [Stride(0.68), Stride(0.9), Stride(0.97)]
-        if target.space.density.has_kinks():
-            return bold
-        if not target.is_near_normal():
-            return [Stride(self._goal.accept), Stride(0.97)]
-        departure = target.departure()
-        truncated = _ONE_STEP if departure < 0.5 else _THREE_STEPS
-        gains = departure < 0.5 or (departure < 4 and target.size > 5)
-        # Short paths never reach a far tail, and no diagnostic would show it.
-        safe = gains and target.size <= _MOST_HASTY and target.has_light_tails()
-        return [truncated, *bold] if safe else bold
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Sample:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
         draws = ceil(1.5 * self._goal.ess)
         while True:
-            drawn = diagnosed(sampler, density, run(draws))
-            self._results.append(drawn)
-            self._seconds += drawn.chains.work * (density.cost.seconds + 3e-5)
-            if drawn.meets(self._goal) or self._is_spent() or draws >= MOST_DRAWS / 2:
+            chains = self._counted(run(draws), density.cost.seconds + 3 * _STEP_SECONDS)
+            sample = self._diagnosed(sampler, sampler, density, chains)
+            if sample.meets(self._goal) or self._is_spent() or draws >= MOST_DRAWS / 2:
                 return self._best()
-            draws = min(ceil(draws * self._shortfall(drawn)), MOST_DRAWS)
+            draws = min(ceil(draws * self._shortfall(sample)), MOST_DRAWS)
 
-    def _best(self) -> Sample:
-        goal = self._goal
-        return max(
-            self._results,
-            key=lambda d: (
-                d.meets(goal),
-                min(d.ess, goal.ess) / (1 + d.divergent / goal.divergent),
-            ),
-        )
+    def _trajectories(self) -> list[Trajectory]:
+        """From the quickest that may suit the target to the most careful."""
+        # Long steps suit a normal posterior, and kinks, for which no step is short enough.
+        target, usual = self._target, [_BOLD, _CAREFUL, _FINE]
+        if target.space.density.kinks_and_constraints[0]:
+            return usual
+        if not target.is_near_normal():
+            return [Trajectory(self._goal.accept), _FINE]
+        departure, short = target.departure(), []
+        if departure < _ONE_STEP_DEPARTURE:
+            short = [_ONE_STEP]
+        elif departure < _THREE_STEP_DEPARTURE and target.size >= _FEWEST_FOR_THREE:
+            short = [_THREE_STEPS]
+        # Short paths never reach a far tail, and no diagnostic would show it.
+        safe = short and target.size <= _MOST_TRUNCATED and target.has_light_tails()
+        return short + usual if safe else usual
 
-    def _is_spent(self) -> bool:
-        return self._seconds > self._goal.seconds
+    def _with_nuts(self, trajectories: Sequence[Trajectory]) -> bool:
+        goal, size, density = self._goal, self._target.size, self._target.space.density
+        length: float = 4 if size < 8 else 8 if size < 100 else 16  # of a trajectory, as expected
+        length *= (1 if self._target.shaped else 4) * (2 if density.kinks_and_constraints[0] else 1)
 
-    def _shortfall(self, drawn: Sample) -> float:
-        return float(np.clip(1.25 * self._goal.ess / max(drawn.ess, 1), 1.3, 6))
+        def run(trajectory: Trajectory, starts: Matrix, draws: int) -> Chains:
+            nonlocal length
+            target = self._target
+            tune = goal.tune * (2 if target.shaped and trajectory.accept < _FINE.accept else 5)
+            if trajectory.accept < 0.8 and target.is_near_normal():
+                tune = min(goal.tune, _ONE_STEP_TUNING) if trajectory is _ONE_STEP else goal.tune
+            calls = min(length, 2**trajectory.depth - 1) * len(starts) * (draws + tune)
+            self._target = target = target.prepared(calls + self._gradients + goal.calls_ahead)
+            # A run that needs far more steps than expected is stopped, to try something else.
+            seconds = calls * target.seconds
+            allowed = np.clip(_OVERRUN * seconds, *np.multiply(_RUN_SHARES, goal.seconds))
+            most_calls = int(max(allowed / target.seconds, 3 * calls) / len(starts))
+            low_rank = not target.shaped and size <= _MOST_LOW_RANK
+            workers = workers_for(seconds)
+            settings = NutsSettings(trajectory, draws, tune, most_calls, low_rank, workers)
+            chains = nuts(target.log_density(), starts, settings, self.rng)
+            self._gradients += chains.work
+            length = length if trajectory.is_truncated else chains.statistics["n_steps"].mean()
+            return self._counted(chains, target.seconds)
 
-    def _with_nuts(self, target: PreconditionedDensity, strides: Sequence[Stride]) -> bool:
-        goal, density = self._goal, target.space.density
-        usual: float = 4 if target.size < 8 else 8 if target.size < 100 else 16
-        usual *= (1 if target.shaped else 4) * (2 if density.has_kinks() else 1)
-
-        def run(stride: Stride, starts: Matrix, draws: int) -> Chains:
-            nonlocal usual
-            tune = goal.tune * (2 if target.shaped and stride.accept < 0.95 else 5)
-            if stride.accept < 0.8 and target.is_near_normal():
-                tune = min(goal.tune, 30) if stride is _ONE_STEP else goal.tune
-            calls = min(usual, 2**stride.depth - 1) * len(starts) * (draws + tune)
-            each = target.prepare(calls + self._calls + goal.calls_ahead)
-            # A first run that needs far more steps than expected is stopped, to change tactics.
-            allowed = min(max(12 * calls * each, goal.seconds / 30), goal.seconds / 2)
-            tuning = Tuning(
-                draws,
-                tune,
-                stride,
-                most_calls=int(max(allowed / each, 3 * calls) / len(starts)),
-                low_rank=not target.shaped and target.size <= 500,
-                workers=workers_for(calls * each),
-            )
-            chains = samplers.nuts(target.log_density(), starts, tuning, self._rng)
-            self._calls += chains.work
-            if not stride.is_truncated:
-                usual = float(chains.statistics["n_steps"].mean())
-            self._seconds += chains.work * each
-            return chains
-
-        # Each failure teaches the target its shape. Only divergences call for shorter steps.
-        waiting, retries = list(strides), 2
+        waiting, retries = list(trajectories), _RETRIES
         while waiting:
-            truncated = waiting[0].is_truncated
+            trajectory, step = waiting[0], f"NUTS {waiting[0]}"
             try:
-                if self._extend("NUTS", target, partial(run, waiting[0]), truncated):
+                if self._extend("NUTS", step, partial(run, trajectory), trajectory.is_truncated):
                     return True
-            except samplers.NoStartError:
-                return False
-            divergent = self._results[-1].divergent
-            if self._is_spent() or (divergent > 0.05 and density.has_constraints_or_jumps()):
+            except NoStartError:
+                self._log.record(step, "found no start with a finite gradient")
                 break
-            if truncated or divergent > goal.divergent or not retries:
-                waiting.pop(0)
+            divergent = self._samples[-1].divergent
+            if self._is_spent() or (divergent > _HOPELESS and _is_rough(density)):
+                break
+            if trajectory.is_truncated or divergent > goal.divergent or not retries:
+                waiting.pop(0)  # Only divergences call for shorter steps at once.
             else:
                 retries -= 1
         return False
 
-    def _with_slices(self, target: PreconditionedDensity) -> bool:
+    def _with_slices(self) -> bool:
         def run(starts: Matrix, draws: int) -> Chains:
-            target.prepare(3 * starts.size * draws + self._goal.calls_ahead)
-            chains = samplers.slices(target.value(), starts, draws, 50, self._rng)
-            each = target.space.density.cost.seconds / 2 + 1e-5
-            self._seconds += chains.work * len(target.frames) * each
-            return chains
+            calls = 3 * starts.size * draws + self._goal.calls_ahead
+            self._target = target = self._target.prepared(calls)
+            chains = slice_sample(target.value, starts, draws, self.rng)
+            each = target.space.density.cost.seconds / 2 + _STEP_SECONDS
+            return self._counted(chains, len(target.peaks) * each)
 
-        return any(
-            self._extend("Slice", target, run)
-            for _ in range(2)
-            if not self._is_spent() or not self._results
-        )
+        turns = (turn for turn in range(_RETRIES) if not self._is_spent())
+        return any(self._extend("Slice", "slice sampling", run) for _ in turns)
 
-    def _extend(
-        self,
-        name: str,
-        target: PreconditionedDensity,
-        run: Callable[[Matrix, int], Chains],
-        truncated: bool = False,
-    ) -> bool:
-        """Lengthen the chains while that is all they need. If not, the target learns from them,
-        unless the sampler was `truncated` and so is itself the likely cause."""
-        goal, density = self._goal, target.space.density
-        before = self._seconds
-        # Where draws are dear it is better to ask for too few, and top them up.
-        costly = (
-            density.cost.seconds > _DEAR_SECONDS
-            and goal.draws == SamplingGoal.draws
-            and target.size < 30
-        )
-        standard = run(target.starts(goal.chains, self._rng), 450 if costly else goal.draws)
-        chains = replace(standard, points=target.points(standard.points, self._rng))
-        while True:
-            drawn = diagnosed(name, density, chains)
-            self._results.append(drawn)
-            if drawn.meets(goal):
-                return True
+    def _extend(self, sampler: str, step: str, run: _Run, truncated: bool = False) -> bool:
+        """Lengthen the chains while that is all they need. If not, the preconditioner is refitted
+        to them, unless `truncated` trajectories are the likely cause."""
+        goal, density, before = self._goal, self._target.space.density, self._seconds
+        standard = run(self._target.starts(goal.chains, self.rng), goal.draws)
+        chains = self._target.placed(standard, self.rng)
+        while not (sample := self._diagnosed(sampler, step, density, chains)).meets(goal):
             length = chains.points.shape[1]
-            more = min(ceil(length * (self._shortfall(drawn) - 1)), MOST_DRAWS - length)
             affordable = (goal.seconds - self._seconds) / (self._seconds - before) * length
-            slow = chains.work > 40 * chains.points[..., 0].size
-            fresh = len(self._results) == 1 and drawn.ess < goal.ess / (2 if slow else 5)
-            stuck = length > 3 * goal.draws and drawn.ess < goal.ess * length / MOST_DRAWS / 2
-            if (
-                drawn.divergent > goal.divergent
-                or fresh
-                or stuck
-                or (truncated and drawn.ess < drawn.values[..., 0].size / 8)
-                or min(more, affordable) < length / 5
-            ):
-                if not truncated:
-                    target.learn(standard.points)
+            wanted = ceil(length * (self._shortfall(sample) - 1))
+            more = int(min(wanted, MOST_DRAWS - length, affordable))
+            # A poor first run is cheaper to refit than to lengthen, more so if draws are costly.
+            costly = chains.work > _LONG_TRAJECTORY * sample.count
+            poor = len(self._samples) == 1 and sample.ess < goal.ess / (2 if costly else 5)
+            stuck = length > 3 * goal.draws and sample.ess < goal.ess * length / MOST_DRAWS / 2
+            sticky = truncated and sample.ess < sample.count / 8
+            if sample.divergent > goal.divergent or poor or stuck or sticky or more < length / 5:
+                self._target = self._target if truncated else self._target.refitted(standard.points)
                 return False
-            extra = run(standard.points[:, -1], int(min(more, affordable)))
+            extra = run(standard.points[:, -1], more)
             standard = standard.followed_by(extra)
-            chains = chains.followed_by(
-                replace(extra, points=target.points(extra.points, self._rng))
-            )
+            chains = chains.followed_by(self._target.placed(extra, self.rng))
+        return True
+
+    def _counted(self, chains: Chains, seconds_each: float) -> Chains:
+        self._seconds += chains.work * seconds_each
+        self._log.evaluations += chains.work
+        return chains
+
+    def _diagnosed(self, sampler: str, step: str, density: Density, chains: Chains) -> Sample:
+        self._samples.append(sample := diagnosed(sampler, density, chains))
+        outcome = f"{sample.count:,} draws, ESS {sample.ess:,.0f}, R-hat {sample.worst_r_hat:.3f}"
+        outcome += f", {chains.divergences:,} divergences"
+        self._log.record(step + ", centred" * density.form.centred, outcome)
+        return sample
+
+    def _best(self) -> Sample:
+        def merit(sample: Sample) -> tuple[bool, float]:
+            penalty = 1 + sample.divergent / self._goal.divergent
+            return sample.meets(self._goal), min(sample.ess, self._goal.ess) / penalty
+
+        return max(self._samples, key=merit)
+
+    def _is_spent(self) -> bool:
+        return self._seconds > self._goal.seconds
+
+    def _shortfall(self, sample: Sample) -> float:
+        return float(np.clip(_EXTENSION * self._goal.ess / max(sample.ess, 1), *_EXTENSION_RANGE))
+
+
+def _is_rough(density: Density) -> bool:
+    return density.kinks_and_constraints[1] > 0 or density.has_jumps("posterior")

@@ -1,6 +1,8 @@
 """How fast the posterior falls off far from its peak: whether it, and its moments, exist.
 
-Draws cannot tell: a chain on an improper posterior may look healthy for a long time.
+Draws cannot tell, since a chain on an improper posterior may look healthy for a long time. So each
+coordinate's marginal density is followed outwards, by the Laplace approximation over the others,
+and the slope of its logarithm gives the tail's index.
 """
 
 from dataclasses import dataclass
@@ -8,19 +10,18 @@ from math import inf, isfinite, log
 
 import numpy as np
 
+from bayes_vs_mle import numerics
 from bayes_vs_mle.mcmc.geometry import Geometry
-from bayes_vs_mle.numerics import (
-    AscentOptions,
-    LocalMaximum,
-    Matrix,
-    Objective,
-    ascend,
-    diagonal_basis,
-    measure,
-)
+from bayes_vs_mle.numerics import TINY, LocalMaximum, Matrix, Objective
 
+NO_MEAN, _NO_VARIANCE = 1.05, 2.05  # indices, with a margin for the approximation
+_IMPROPER, _IMPROPER_AT_BOUND, _FALLING = 0.02, 5e-4, 0.1  # indices
 _DEPTH = 20.0  # What lies further below the peak than this is out of any sampler's reach.
-_MOST_WALKED = 30
+_MOST_WALKS, _FEW_COORDINATES, _CHEAP_SECONDS = 60, 6, 3e-4
+_STEEP_REACH, _STEEP_FALL = 7.0, 17.0  # A normal density falls by 24.5 in 7 standard deviations.
+_FARTHEST, _FARTHEST_LOG, _LONGEST_LOG_STEP, _LARGEST_LOG = 1e9, 50.0, 6.0, 60.0
+_WIDE_LOG = 3.0  # A standard error beyond this, on a log scale, is no guide to the first step.
+_WALK = numerics.AscentOptions(gain=1e-6, iterations=60, warm=True)
 
 
 @dataclass(frozen=True)
@@ -28,86 +29,76 @@ class Tail:
     """Probability beyond x falls as x ** -index: moments of lower order exist."""
 
     coordinate: int
-    side: int
     index: float
     endless: bool  # towards infinity, not towards a bound
 
     @property
     def is_improper(self) -> bool:
-        return self.index < (0.02 if self.endless else 5e-4)
+        return self.index < (_IMPROPER if self.endless else _IMPROPER_AT_BOUND)
 
 
-def slow_tails(geometry: Geometry, thorough: bool = True) -> list[Tail]:
-    """The tails that are improper, or too heavy for a variance."""
-    surface, peak = geometry.surface, geometry.peaks[0]
-    proper = geometry.marginal.density.blueprint.is_proper
-    quick = thorough and surface.size <= 6 and surface.seconds < 3e-4
-    flat = peak.curvature.flat if peak.curvature else peak.basis[:, :0]
-    order = np.argsort(-abs(flat).sum(axis=1), kind="stable")
-    tails, walked = [], 0
-    for index in order[~surface.integer[order]].tolist():
-        spread = float(np.linalg.norm(peak.basis[index]))
-        along = peak.basis @ peak.basis[index] / max(spread, 1e-300)
+def slow_tails(geometry: Geometry, every: bool) -> list[Tail]:
+    """The tails that are improper, or too heavy for a variance. With `every`, a small model has
+    even those walked that look normal."""
+    objective, peak, box = geometry.objective, geometry.maxima[0], geometry.box
+    proper = geometry.marginal.density.simulation.has_proper_prior
+    every &= objective.size <= _FEW_COORDINATES and objective.seconds < _CHEAP_SECONDS
+    trusted = peak.converged and not peak.has_flat_direction and not every
+    flat = peak.hessian.flat if peak.hessian else peak.basis[:, :0]
+    order, walked = np.argsort(-abs(flat).sum(axis=1), kind="stable"), list[Tail]()
+    # A scale's tail is slower than a normal one, and widens the other coordinates.
+    far = (2 * _STEEP_REACH, peak.value - _DEPTH - 3 * objective.size)
+    probes = (_STEEP_REACH, peak.value - _STEEP_FALL), far
+    for index in order[~objective.integer[order]].tolist():
+        along = peak.basis @ peak.basis[index] / max(np.linalg.norm(peak.basis[index]), TINY)
         for side in (-1, 1):
-            endless = geometry.warp.is_endless(index, side)
-            # A scale's tail is slower than a normal one, and widens the other coordinates.
-            steep = any(
-                surface.value(peak.point + distance * side * along) < peak.height - drop
-                for distance, drop in ((7, 17), (14, _DEPTH + 3 * surface.size))
-            )
-            regular = steep and peak.verdict == "converged" and not flat.size
-            if (proper and not endless) or (regular and not quick) or walked >= 2 * _MOST_WALKED:
-                continue
-            walked += 1
-            tail = Tail(index, side, _index(geometry, index, side), endless)
-            if (tail.is_improper and not proper) or (endless and 0.02 <= tail.index < 2.05):
-                tails.append(tail)
-    return tails
+            endless = not box.bounded[index] or (side > 0 and not box.two_sided[index])
+            steep = (objective.value(peak.point + x * side * along) < floor for x, floor in probes)
+            is_open = (endless or not proper) and len(walked) < _MOST_WALKS
+            if is_open and not (trusted and any(steep)):
+                walked.append(Tail(index, _index(geometry, index, side), endless))
+    heavy = [t for t in walked if t.endless and t.index < _NO_VARIANCE and not t.is_improper]
+    slow = heavy + [tail for tail in walked if tail.is_improper and not proper]
+    geometry.marginal.log.record("the posterior's tails", f"{len(walked)} walked, {len(slow)} slow")
+    return slow
 
 
 def _index(geometry: Geometry, index: int, side: int) -> float:
-    """Follow the marginal density outwards, by the Laplace approximation over the others."""
-    surface, peak = geometry.surface, geometry.peaks[0]
-    logarithmic, held = geometry.warp.bounded[index], np.arange(surface.size) == index
-    unit = float(diagonal_basis(surface, peak.point, held)[index, 0])
-    basis: Matrix | None = None
-    if peak.verdict == "converged" and peak.curvature and not peak.curvature.flat.size:
-        spread = float(np.linalg.norm(peak.basis[index]))
-        unit = spread if not logarithmic or spread < 3 else unit
-    unit = min(unit, 1.0) if logarithmic else unit
-    origin = float(np.clip(peak.point[index], -60, 60)) if logarithmic else peak.point[index]
-    previous, point = peak.point, peak.point
+    objective, peak = geometry.objective, geometry.maxima[0]
+    logarithmic, held = geometry.box.bounded[index], np.arange(objective.size) == index
+    unit, origin = float(np.linalg.norm(peak.basis[index])), peak.point[index]
+    if not peak.converged or peak.has_flat_direction or (logarithmic and unit >= _WIDE_LOG):
+        unit = numerics.axis_scale(objective, peak.point, objective.value(peak.point), index)
+    if logarithmic:
+        unit, origin = min(unit, 1.0), np.clip(origin, -_LARGEST_LOG, _LARGEST_LOG)
+    previous, point, basis, distance = peak.point, peak.point, None, unit
     top, slopes, last = -inf, [], (0.0, -inf)
-    distance = unit
-    while distance <= (50 if logarithmic else 1e9 * unit):
+    while distance <= (_FARTHEST_LOG if logarithmic else _FARTHEST * unit):
         level = origin + side * distance
         share = (level - point[index]) / ((point[index] - previous[index]) or inf)
         guesses = (np.where(held, level, at) for at in (point, point + share * (point - previous)))
-        found = ascend(
-            surface, max(guesses, key=surface.value), AscentOptions(1e-6, True, 60), basis, held
-        )
-        if not isfinite(found.height):
+        found = numerics.ascend(objective, max(guesses, key=objective.value), _WALK, basis, held)
+        if not isfinite(found.value):
             return inf
-        basis, volume = _width(surface, found)
+        basis, log_volume = _width(objective, found)
         reach = distance if logarithmic else log(distance)
-        mass = found.height + volume + (0 if logarithmic else reach)
+        mass = found.value + log_volume + (0 if logarithmic else reach)
         slopes.append((last[1] - mass) / (reach - last[0] or 1))
         last, top = (reach, mass), max(top, mass)
         if mass < top - _DEPTH:
-            return slopes[-1] if slopes[-1] > 0.1 else inf
+            return slopes[-1] if slopes[-1] > _FALLING else inf
         previous, point = point, found.point
-        distance = min(2 * distance, distance + 6) if logarithmic else 4 * distance
+        distance = min(2 * distance, distance + _LONGEST_LOG_STEP) if logarithmic else 4 * distance
     # On a plateau the measured width is noise, which may make any one step look like a fall.
     return float(np.median(slopes[-3:]))
 
 
-def _width(surface: Objective, peak: LocalMaximum) -> tuple[Matrix, float]:
-    """A basis that fits the peak, and the log of its volume."""
-    basis, moving = peak.basis, peak.basis.any(axis=1)
+def _width(objective: Objective, found: LocalMaximum) -> tuple[Matrix, float]:
+    """A basis that fits the maximum, and the log of its volume."""
+    basis, moving = found.basis, found.basis.any(axis=1)
     if not moving.any() or moving.sum() != basis.shape[1]:
         return basis, 0.0
-    # Edges have no curvature, but the climb's basis already reflects them.
-    if peak.active_set is None or not (peak.active_set.signs.size or peak.active_set.active.any()):
-        curvature = measure(surface, peak.point, basis)
-        basis = basis if curvature.flat.size else curvature.basis
+    if found.is_smooth:  # Otherwise there is no Hessian, but the ascent's basis reflects the rows.
+        hessian = numerics.measure_hessian(objective, found.point, basis)
+        basis = basis if hessian.flat.size else hessian.basis
     return basis, float(np.linalg.slogdet(basis[moving])[1])

@@ -1,36 +1,35 @@
-"""Lay several peaks on top of one another, so that one chain samples all of them at once.
+"""The Warp-U transformation (Wang, Jones and Meng, 2022), by which one chain samples several peaks.
 
-Each peak's frame maps a standard point v to a point of the posterior. Summing the posterior over
-these images, each times that peak's share of the point, gives a density in v with a single peak.
-Drawing v from it, then a frame given v, is an exact draw from the posterior: the weights of the
-peaks come out right however deep the valleys between them (Wang, Jones and Meng's Warp-U).
+Each peak's preconditioner maps a standard point v to a point of the posterior. The sum of the
+posterior over these images, each times that peak's share of its point, is a density in v with a
+single peak. Drawing v from it, and then an image given v, is an exact draw however deep the valleys
+are.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from math import inf
 
 import numpy as np
-from scipy import sparse
 
-from bayes_vs_mle.mcmc.geometry import LogDensity, Preconditioner
+from bayes_vs_mle.mcmc.preconditioner import Preconditioner
+from bayes_vs_mle.mcmc.unconstrained import LogDensity
 from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Matrix, Vector
 
 _FREEDOM = 6.0  # The shares come from Student kernels, whose tails leave no point unclaimed.
 
 
 class WarpU:
-    def __init__(self, frames: Sequence[Preconditioner]) -> None:
-        self._centres = np.array([frame.centre for frame in frames])
-        self._bases = np.array(
-            [f.basis.toarray() if sparse.issparse(f.basis) else f.basis for f in frames]
-        )
+    def __init__(self, peaks: Sequence[Preconditioner]) -> None:
+        self._centres = np.array([peak.centre for peak in peaks])
+        self._bases = np.array([peak.dense for peak in peaks])
         self._inverses = np.linalg.inv(self._bases)
         self._volumes = np.linalg.slogdet(self._bases)[1]
-        self._levels = np.array([frame.log_weight for frame in frames]) - self._volumes
+        self._levels = np.array([peak.log_weight for peak in peaks]) - self._volumes
         self._power = (_FREEDOM + self._centres.shape[1]) / 2
 
     def _images(self, standard: Vector) -> tuple[Matrix, Vector, Matrix]:
-        """Each frame's image of the point, its log share times its volume, and the gradient."""
+        """Each peak's image, the log of its share times its volume, and the gradient."""
         points = self._centres + self._bases @ standard
         offsets = np.einsum("jab,kjb->kja", self._inverses, points[:, None] - self._centres)
         squares = _FREEDOM + np.einsum("kja,kja->kj", offsets, offsets)
@@ -38,37 +37,32 @@ class WarpU:
         totals = np.logaddexp.reduce(kernels, axis=1)
         excess = np.eye(len(points)) - np.exp(kernels - totals[:, None])
         weighted = offsets * (-2 * self._power * excess / squares)[..., None]
-        slopes = np.einsum("kja,jab->kb", weighted, self._inverses)
-        return points, kernels.diagonal() - totals + self._volumes, slopes
+        gradients = np.einsum("kja,jab->kb", weighted, self._inverses)
+        return points, kernels.diagonal() - totals + self._volumes, gradients
 
-    def _terms(self, value: Callable[[Vector], float], standard: Vector) -> tuple[Matrix, Vector]:
+    def value(self, value: Callable[[Vector], float], standard: Vector) -> float:
         points, shares, _ = self._images(standard)
-        return points, shares + [value(point) for point in points]
-
-    def value(self, value: Callable[[Vector], float]) -> Callable[[Vector], float]:
-        return lambda standard: float(np.logaddexp.reduce(self._terms(value, standard)[1]))
+        return float(np.logaddexp.reduce(shares + np.array([*map(value, points)])))
 
     def log_density(self, function: LogDensity) -> LogDensity:
         def log_density(standard: Vector) -> tuple[float, Vector]:
-            points, terms, slopes = self._images(standard)
+            points, shares, gradients = self._images(standard)
+            terms = np.full(len(points), -inf)
             for index, point in enumerate(points):
-                try:
-                    height, gradient = function(point)
-                except NUMERICAL_FAILURES:
-                    height = -inf
-                if height > -inf:
-                    terms[index] += height
-                    slopes[index] += gradient
-                else:
-                    terms[index] = -inf
+                with suppress(*NUMERICAL_FAILURES):
+                    value, gradient = function(point)
+                    if value > -inf:
+                        terms[index] = shares[index] + value
+                        gradients[index] += gradient
             total = np.logaddexp.reduce(terms)
-            return total, np.einsum("k,ka,kab->b", np.exp(terms - total), slopes, self._bases)
+            return total, np.einsum("k,ka,kab->b", np.exp(terms - total), gradients, self._bases)
 
         return log_density
 
     def unfold(
         self, value: Callable[[Vector], float], standard: Vector, rng: np.random.Generator
     ) -> Vector:
-        """A draw of the posterior, from a draw of the overlay."""
-        points, terms = self._terms(value, standard)
+        """A draw of the posterior, from a draw of the transformed density."""
+        points, shares, _ = self._images(standard)
+        terms = shares + np.array([*map(value, points)])
         return points[np.argmax(terms + rng.gumbel(size=len(terms)))]

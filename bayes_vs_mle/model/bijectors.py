@@ -134,14 +134,12 @@ def _interval(
     span = pt.switch(below & above, high - low, 1.0)
     origin = pt.switch(below, low, pt.switch(above, high, 0.0))
     stretch = pt.switch(above & ~below, -1.0, span)
+    box = pt.switch(below | above, 0.0, -np.inf), pt.switch(below & above, 1.0, np.inf)
     return Bijector(
         value=lambda x: origin + stretch * x,
         coordinate=lambda value: (value - origin) / stretch,
         log_jacobian=lambda x: pt.second(x, pt.log(span)).sum(),
-        box=lambda _: (
-            pt.switch(below | above, 0.0, -np.inf),
-            pt.switch(below & above, 1.0, np.inf),
-        ),
+        box=lambda _: box,
         implies_support=True,
     )
 
@@ -158,13 +156,10 @@ def _stick_breaking() -> Bijector:
         left = pt.cumsum(shares[..., ::-1], axis=-1)[..., ::-1]
         return (shares / pt.maximum(left, np.float64(1e-300)))[..., :-1]
 
-    return Bijector(
-        value=value,
-        coordinate=coordinate,
-        log_jacobian=lambda x: left_before(x)[..., :-1].sum(),
-        box=lambda _: (0.0, 1.0),
-        implies_support=True,
-    )
+    def log_jacobian(x: Var) -> Var:
+        return left_before(x)[..., :-1].sum()
+
+    return Bijector(value, coordinate, log_jacobian, lambda _: (0.0, 1.0), implies_support=True)
 
 
 def _ordered(order: Any, before: list[Any], inputs: list[Var]) -> Bijector:

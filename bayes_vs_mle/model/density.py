@@ -1,47 +1,35 @@
 """A model's density bound to one data set: plain NumPy functions of one coordinate vector."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from math import ceil
+from math import prod
 from typing import Any
 
 import numpy as np
-import pymc as pm
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import graph_inputs
 
-from bayes_vs_mle.backend import Program, Tape, ensure_compile_folder, record
+from bayes_vs_mle.backend import Program, Tape, record
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.graph import Data, Function, Var
-from bayes_vs_mle.model.blueprint import Blueprint, Cost, Form
-from bayes_vs_mle.model.initial import initial_values
-from bayes_vs_mle.model.logps import Logps
-from bayes_vs_mle.model.lowering import tensor_model
-from bayes_vs_mle.model.objectives import ObjectiveName
+from bayes_vs_mle.model.blueprint import Blueprint, Cost
+from bayes_vs_mle.model.objectives import ConstraintPrograms, ObjectiveName, Term
 from bayes_vs_mle.model.quantities import Quantities
 from bayes_vs_mle.model.reference import Evaluation
-from bayes_vs_mle.model.roles import read_roles
 from bayes_vs_mle.numerics import Vector
-from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, passed_evaluator, summary
+from bayes_vs_mle.results.fit import Attempt
+from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, summary
 
-_BUSY_SECONDS = 0.15  # estimated
 _TAPE_TOLERANCE = 1e-7  # relative
+_TAPE_GAIN = 0.7  # a tape is used if it takes less than this share of NumPy's time
 _MOST_DESCRIBED = 6  # values in a message
 
 
-@dataclass(frozen=True)
-class BoundConstraints:
-    """The kinks and constraints of an objective; `ConstraintPrograms` describes the functions."""
-
-    sides: Function
-    lagrangian: Function
-    set_by_data: Function
-
-
 class Density:
-    """Functions of the coordinates for one data set. `with_data` swaps it, with no rebuild."""
+    """Functions of the coordinates for one data set. `with_data` swaps it, with no rebuild.
+
+    `main` and `long` are the reported quantities. `integer`, `latent` and `predictive` flag
+    coordinates. `attempts` are the routes given up on the way to this one. `blueprint` is for this
+    package alone.
+    """
 
     def __init__(
         self,
@@ -49,87 +37,23 @@ class Density:
         data: Data,
         start: Mapping[Var, Any],
         weights: Mapping[str, Vector] | None = None,
+        attempts: tuple[Attempt, ...] = (),
     ) -> None:
         if not blueprint.objectives.suits(data):
             blueprint = blueprint.variant(any_data=True)
         self.blueprint, self._start_values, self.weights = blueprint, start, weights or {}
         self.data = {**data, **blueprint.objectives.further_data(data, self.weights)}
-        self.main: Quantities = blueprint.main
-        self.is_verified = False
+        self.model, self.roles, self.form = blueprint.model, blueprint.roles, blueprint.form
+        self.main, self.long, self.simulation = blueprint.main, blueprint.long, blueprint.simulation
+        self.reported = (*self.main.variables, *self.long.variables)
+        self.integer, self.latent = blueprint.integer, blueprint.latent
+        self.predictive, self.standardised = blueprint.predictive, blueprint.standardised
+        self.attempts, self.is_verified = attempts, False
         self._bound: dict[Program, Function] = {}
         self._tapes: dict[Program, Tape | None] = {}
         sides = self.bound(blueprint.symbolic.box)()
-        self.lower, self.upper = (
-            np.concatenate([np.ravel(side) for side in sides[first::2]]) for first in (0, 1)
-        )
+        self.lower, self.upper = (np.concatenate(sides[first::2], None) for first in (0, 1))
         self.size = len(self.lower)
-
-    @classmethod
-    def of(
-        cls,
-        model: pm.Model,
-        *,
-        start: Mapping[str, Any] | None = None,
-        latent: Sequence[str] | None = None,
-        potentials: Mapping[str, str] | None = None,
-        plain: bool = False,
-    ) -> "Density":
-        """Read `model`, which is left as it is, and refuse data that it cannot have produced."""
-        ensure_compile_folder()
-        model = tensor_model(model)
-        roles = read_roles(model, latent, potentials)
-        source = Logps(model, roles.simulated)
-        data = source.read_data()
-        for jitter in (False, True):  # PyMC's own start can make a matrix singular.
-            try:
-                initial = initial_values(model, data, start, jitter)
-                blueprint = Blueprint(source, roles, data, initial, Form(plain=plain))
-                density = cls(blueprint, data, initial)
-                inside = (density.lower <= density.initial) & (density.initial <= density.upper)
-                for rv, part in blueprint.symbolic.slices.items():
-                    if rv.name in (start or {}) and not inside[part].all():
-                        raise InputError(f"the start for {rv.name!r} lies outside its support")
-                density.check()
-                return density
-            except Exception as error:
-                if isinstance(error, InputError) or not is_numerical(error):
-                    raise
-                failure = error
-        cause = (isinstance(failure, NumericalError) and failure.__context__) or failure
-        if not (plain and passed_evaluator(cause)):  # The fault may be ours.
-            raise failure
-        raise InputError(
-            f"the model cannot be evaluated at its start ({summary(cause)}); pass start={{...}}"
-        ) from failure
-
-    def check(self) -> None:
-        """Raise if the data or a fixed argument rule out every value of the parameters."""
-        blueprint = self.blueprint
-        with np.errstate(all="ignore"):
-            usable = np.isfinite(self.value("map")(self.start))
-            verdicts = self.bound(blueprint.checks)()
-        if not usable and (damage := self.damage(np.isnan)):
-            raise InputError(damage)
-        for name, valid in zip(blueprint.objectives.data_checks, verdicts, strict=True):
-            if not valid:
-                raise InputError(
-                    self.damage()
-                    or f"{name!r} is impossible for all parameter values: its data lie outside the "
-                    "distribution's support, or a fixed argument is invalid"
-                )
-
-    def damage(self, is_bad: Callable[[Any], Any] = lambda x: ~np.isfinite(x)) -> str:
-        """Names an array with stray values that enters a term which is zero at the start."""
-        logps = {}
-        with np.errstate(all="ignore"), suppress(NumericalError):
-            logps = {} if self.blueprint.roles.simulated else self.reference(self.start).logps
-        for variable in (v for v, logp in logps.items() if not np.isfinite(logp).all()):
-            for root in graph_inputs([self.blueprint.symbolic.source.graphs[variable]]):
-                value = root.data if isinstance(root, Constant) else self.data.get(root)
-                if isinstance(value, np.ndarray) and value.size > 1 and is_bad(value).any():
-                    source = f"the data {root.name!r}" if root.name else "an array"
-                    return f"NaN or infinity in {source}, used by {variable.name!r}"
-        return ""
 
     def bound(self, program: Program) -> Function:
         if program not in self._bound:
@@ -186,28 +110,27 @@ class Density:
         size = np.minimum(np.where(abs(point) > 1e-90, abs(point), 1.0), np.maximum(below, above))
         step = distance * size * rng.uniform(0.3, 1, self.size) * rng.choice([-1, 1], self.size)
         step = np.where((step >= above) | (-step >= below), -step, step)
-        return point + step * ~self.blueprint.integer
+        return point + step * ~self.integer
 
     def with_data(self, updates: Mapping[str, Any]) -> "Density":
         """This density with `pm.Data` or observed arrays replaced, by name."""
         source, named = self.blueprint.symbolic.source, self.blueprint.named
         for name in updates:
             if name not in named:
-                raise InputError(
-                    f"the model has no data named {name!r}; it has: {', '.join(named)}"
-                )
+                known = ", ".join(named)
+                raise InputError(f"the model has no data named {name!r}; it has: {known}")
         new = {named[k]: _fitted(k, v, named[k]) for k, v in updates.items()}
         data = {**self.data, **new}
         if not updates.keys() <= source.observed.keys():
             data = data | source.observations(data) | new
-        return Density(self.blueprint, data, self._start_values, self.weights)
+        return Density(self.blueprint, data, self._start_values, self.weights, self.attempts)
 
-    def in_form(self, **changes: bool) -> "Density":
+    def in_form(self, *given_up: Attempt, **changes: bool) -> "Density":
         """The same model and data, with these fields of its `Form` changed."""
-        blueprint = self.blueprint.variant(**changes)
-        if blueprint is self.blueprint:
+        blueprint, attempts = self.blueprint.variant(**changes), (*self.attempts, *given_up)
+        if blueprint is self.blueprint and not given_up:
             return self
-        return Density(blueprint, self.data, self._start_values, self.weights)
+        return Density(blueprint, self.data, self._start_values, self.weights, attempts)
 
     def with_weights(self, weights: Mapping[str, Any]) -> "Density":
         """The likelihood with each observation counted as often as its weight says."""
@@ -216,18 +139,15 @@ class Density:
 
     def pointwise_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each likelihood term. Its first axis counts as the rows of the data."""
-        names, program = self.blueprint.objectives.pointwise("likelihood")
         with np.errstate(all="ignore"):
-            return dict(zip(names, map(np.shape, self.bound(program)(self.start)), strict=True))
+            return {k: np.shape(v) for k, v in self.pointwise("likelihood")(self.start).items()}
 
     def row_weights(self, weights: Vector) -> dict[str, np.ndarray]:
         """One weight for each row of each likelihood term in turn, spread over its entries."""
         spread, first = {}, 0
         for name, shape in self.pointwise_shapes().items():
             rows = shape[0] if shape else 1
-            spread[name] = np.repeat(
-                weights[first : first + rows], np.prod(shape[1:], dtype=int)
-            ).reshape(shape)
+            spread[name] = np.repeat(weights[first : first + rows], prod(shape[1:])).reshape(shape)
             first += rows
         return spread
 
@@ -266,37 +186,60 @@ class Density:
 
     def variables(self, point: Vector) -> dict[str, np.ndarray]:
         """The main quantities at `point`, as arrays by name."""
-        values, main = self.quantities(point), self.main
         empty = {rv.name: value for rv, value in self._start_values.items() if not value.size}
-        return empty | {
-            v.name: values[main.slices[v.name]].reshape(v.shape) for v in main.variables
-        }
+        return empty | self.main.arrays(self.quantities(point))
 
-    def quantities(self, point: Vector) -> Vector:
-        return self.bound(self.main.values)(point)[0]
+    def quantities(self, point: Vector, group: Quantities | None = None) -> Vector:
+        return self.bound((group or self.main).values)(point)[0]
+
+    def owner(self, coordinate: int) -> tuple[str, int]:
+        """The name of a coordinate's variable, and its place among that variable's."""
+        rv, part = list(self.blueprint.symbolic.slices.items())[self.blueprint.owners[coordinate]]
+        return rv.name, coordinate - part.start
 
     def support(self, group: Quantities) -> tuple[Vector, Vector]:
         """Bounds that each quantity cannot pass; infinite where none is known."""
-        own = group.coordinate >= 0
-        lows, highs = group.ranges
-        return (
-            np.where(own, self.lower[group.coordinate], lows),
-            np.where(own, self.upper[group.coordinate], highs),
-        )
+        at, (lows, highs) = group.coordinate, group.ranges
+        return np.where(at < 0, lows, self.lower[at]), np.where(at < 0, highs, self.upper[at])
 
-    def value(self, objective: ObjectiveName) -> Callable[[Vector], float]:
-        function = self.bound(self.blueprint.objectives.value(objective))
+    def value(self, objective: ObjectiveName, taped: bool = False) -> Callable[[Vector], float]:
+        program = self.blueprint.objectives.value(objective)
+        function = (taped and self.tape(program)) or self.bound(program)
         return lambda point: function(point)[0]
 
     def value_and_gradient(self, objective: ObjectiveName) -> Function | None:
         program = self.blueprint.objectives.with_gradient(objective)
         return self.bound(program) if program else None
 
+    def gradient_tape(self, objective: ObjectiveName) -> Tape | None:
+        program = self.blueprint.objectives.with_gradient(objective)
+        return self.tape(program) if program else None
+
+    def hessian_product(self, objective: ObjectiveName) -> Function | None:
+        """(point, direction among the latent variables) -> (the Hessian times it,)."""
+        program = self.blueprint.objectives.hessian_product(objective)
+        return (self.tape(program) or self.bound(program)) if program else None
+
+    def term(self, term: Term) -> Function:
+        """(point) -> (one term of the log density,)."""
+        return self.bound(self.blueprint.objectives.term_value(term))
+
+    def pointwise(self, term: Term, /, **observed: Vector) -> Callable[[Vector], dict[str, Any]]:
+        """One term's log densities by name, entry by entry; of other `observed` values if given."""
+        names, program = self.blueprint.objectives.pointwise(term)
+        others = {self.blueprint.symbolic.observed[k]: values for k, values in observed.items()}
+        function = program.bind(self.data | others) if others else self.bound(program)
+        return lambda point: dict(zip(names, function(point), strict=True))
+
+    def allows_data(self) -> bool:
+        """Whether the data are possible for some values of the parameters."""
+        return all(self.bound(self.blueprint.checks)())
+
     def tape(self, program: Program) -> Tape | None:
         """`program` as a tape, where that is possible and quicker than NumPy."""
         if program not in self._tapes:
             plain = Cost(program.overhead, self.cost.entries).seconds
-            tape = record(program, self.data, self.size, 0.7 * plain)
+            tape = record(program, self.data, self.size, _TAPE_GAIN * plain)
             self._tapes[program] = tape if tape and self._is_faithful(tape, program) else None
         return self._tapes[program]
 
@@ -313,37 +256,18 @@ class Density:
         """The tapes that these programs have been run from so far."""
         return [tape for program in programs if (tape := self._tapes.get(program))]
 
-    def taped_once_busy(self, program: Program) -> Function:
-        """As `bound`, but it moves to a tape when its own calls have cost enough to repay one."""
-        function = self.bound(program)
-        calls_left = ceil(_BUSY_SECONDS / Cost(program.overhead, 0).seconds)
-
-        def call(*inputs: Vector) -> Any:
-            nonlocal function, calls_left
-            calls_left -= 1
-            if calls_left == 0:
-                function = self.tape(program) or function
-            return function(*inputs)
-
-        return call
-
-    def edges(self, objective: ObjectiveName) -> BoundConstraints | None:
-        programs = self.blueprint.objectives.edges(objective)
-        if programs is None:
-            return None
-        return BoundConstraints(
-            *map(self.bound, (programs.sides, programs.lagrangian, programs.set_by_data))
-        )
+    def constraints(self, objective: ObjectiveName) -> ConstraintPrograms | None:
+        return self.blueprint.objectives.constraints(objective)
 
     def prior_draw(self, rng: np.random.Generator) -> Vector:
         """Coordinates drawn from the variables' own distributions; Potentials play no part."""
         symbolic = self.blueprint.symbolic
-        drawn = self.bound(self.blueprint.simulation.prior)(rng)
+        drawn = self.bound(self.simulation.prior)(rng)
         return symbolic.coordinates(dict(zip(symbolic.pieces, drawn, strict=True)), self.data)
 
     def simulate(self, point: Vector, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """New observed data, with the parameters at `point` and fresh random effects."""
-        drawn = self.bound(self.blueprint.simulation.data)(point, rng)
+        drawn = self.bound(self.simulation.data)(point, rng)
         return {
             name: np.broadcast_to(value, np.shape(old)) if np.ndim(value) else np.asarray(value)
             for (name, old), value in zip(self.observed.items(), drawn, strict=True)
@@ -351,22 +275,21 @@ class Density:
 
     @cached_property
     def cost(self) -> Cost:
-        program, costs = self.blueprint.objectives.smooth("posterior"), self.blueprint.costs
-        sizes = tuple(np.size(self.data[root]) for root in program.roots)
-        if sizes not in costs:
-            with np.errstate(all="ignore"):
-                entries = program.entries_touched(self.data, self.start)
-            costs[sizes] = Cost(program.overhead, entries)
-        return costs[sizes]
+        program = self.blueprint.objectives.smooth("posterior")
+        with np.errstate(all="ignore"):
+            return Cost(program.overhead, program.entries_touched(self.data, self.start))
 
-    def has_kinks(self) -> bool:
-        edges = self.edges("posterior")
-        return edges is not None and edges.sides(self.start)[0].size > 0
+    @cached_property
+    def kinks_and_constraints(self) -> tuple[int, ...]:
+        """How many of each the posterior has."""
+        programs = self.constraints("posterior")
+        return tuple(map(len, self.bound(programs.sides)(self.start))) if programs else (0, 0)
 
-    def has_constraints_or_jumps(self) -> bool:
-        edges = self.edges("posterior")
-        margins = edges is not None and edges.sides(self.start)[1].size > 0
-        return margins or self.blueprint.objectives.jumps("posterior")
+    def has_jumps(self, objective: ObjectiveName) -> bool:
+        return self.blueprint.objectives.jumps(objective)
+
+    def has_latent_kinks(self, objective: ObjectiveName) -> bool:
+        return self.blueprint.objectives.has_latent_kinks(objective)
 
 
 def _fitted(name: str, value: Any, root: Var) -> np.ndarray:

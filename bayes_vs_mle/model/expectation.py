@@ -28,7 +28,7 @@ class Expectation:
 
 def expectation_of(density: Density, name: str) -> Expectation | None:
     """None if the distribution has no centre that PyMC knows of."""
-    symbolic, rv = density.blueprint.symbolic, density.blueprint.model[name]
+    symbolic, rv = density.blueprint.symbolic, density.model[name]
     rows, op = np.shape(density.observed[name]), rv.owner.op
     errors = None
     if isinstance(op, basic.NormalRV | basic.PoissonRV | basic.BernoulliRV):
@@ -53,7 +53,7 @@ def expectation_of(density: Density, name: str) -> Expectation | None:
         and np.size(value := _value(root, density)) == np.prod(rows) > 1
         and len(rows) == 1
         and root not in symbolic.observed.values()
-        and root is not unwrapped(density.blueprint.model.rvs_to_values[rv])
+        and root is not unwrapped(density.model.rvs_to_values[rv])
         and np.isfinite(value).all()
         and np.min(value) < np.max(value)
     ]

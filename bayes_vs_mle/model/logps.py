@@ -33,11 +33,8 @@ class Logps:
     def graphs(self) -> dict[Var, Var]:
         """Each random variable's and Potential's log density, entry by entry."""
         model = self.model
-        known = {
-            rv: value
-            for rv, value in self.stand_ins.items()
-            if not (self._simulated and rv in model.observed_RVs)
-        }
+        skipped = model.observed_RVs if self._simulated else []
+        known = {rv: value for rv, value in self.stand_ins.items() if rv not in skipped}
         try:
             found = conditional_logp(known, warn_rvs=False)
         except (NotImplementedError, RuntimeError) as error:
@@ -68,15 +65,10 @@ class Logps:
         given = [model.rvs_to_values[rv] for rv in model.observed_RVs]
         if any(isinstance(root.type, RandomGeneratorType) for root in graph_inputs(given)):
             raise InputError("observed data must be fixed: a Minibatch has no single likelihood")
-        given += [
-            rv.owner.op.epsilon for rv in model.observed_RVs if hasattr(rv.owner.op, "epsilon")
-        ]
+        given += [v.owner.op.epsilon for v in model.observed_RVs if hasattr(v.owner.op, "epsilon")]
         graphs = [*model.basic_RVs, *model.potentials, *model.deterministics, *given]
-        data = {
-            root: root.get_value()
-            for root in graph_inputs(graphs)
-            if isinstance(root, SharedVariable) and not isinstance(root.type, RandomGeneratorType)
-        }
+        shared = [root for root in graph_inputs(graphs) if isinstance(root, SharedVariable)]
+        data = {v: v.get_value() for v in shared if not isinstance(v.type, RandomGeneratorType)}
         data |= self.observations(data)
         if self.observed and not any(data[stand_in].size for stand_in in self.observed.values()):
             raise InputError(f"the observed data {next(iter(self.observed))!r} are empty")

@@ -21,11 +21,8 @@ def tensor_model(model: pm.Model) -> pm.Model:
     everything = list(ancestors([*named, *(model.rvs_to_values[v] for v in model.observed_RVs)]))
     if not any(map(_has_dims, everything)):
         return model
-    data = {
-        root: pytensor.shared(root.get_value(), root.name)
-        for root in everything
-        if isinstance(root, SharedVariable) and _has_dims(root)
-    }
+    shared = [root for root in everything if isinstance(root, SharedVariable) and _has_dims(root)]
+    data = {root: pytensor.shared(root.get_value(), root.name) for root in shared}
     # Placeholders keep each random variable apart from its users while the graphs are lowered.
     holes = {rv: pt.tensor(dtype=rv.type.dtype, shape=rv.type.shape) for rv in model.basic_RVs}
     nodes = {rv.owner: rv.owner.clone() for rv in holes}
@@ -49,14 +46,10 @@ def _assembled(model: pm.Model, tensors: dict[Var, Var], observed: dict[Var, Var
     for old, new in tensors.items():
         new.name, dims = old.name, model.named_vars_to_dims.get(old.name)
         if old in model.basic_RVs:
+            transform = _transform(old, model.rvs_to_transforms[old])
+            given = {"observed": observed.get(old), "initval": model.rvs_to_initial_values.get(old)}
             lowered.register_rv(
-                new,
-                old.name,
-                observed=observed.get(old),
-                dims=dims,
-                default_transform=None,
-                transform=_transform(old, model.rvs_to_transforms[old]),
-                initval=model.rvs_to_initial_values.get(old),
+                new, old.name, dims=dims, default_transform=None, transform=transform, **given
             )
             continue
         for kind in ("deterministics", "potentials", "data_vars"):

@@ -9,24 +9,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.random.basic import NormalRV
 
+from bayes_vs_mle import graph
 from bayes_vs_mle.backend import Program
-from bayes_vs_mle.graph import (
-    Data,
-    Requirement,
-    Shortened,
-    Var,
-    compressed_normal,
-    counted_rows,
-    dependents,
-    flattened,
-    has_jumps,
-    simplified,
-    split_kinks,
-    split_support,
-    substitute,
-    total,
-    without_settled_checks,
-)
+from bayes_vs_mle.graph import Data, Requirement, Var, flattened, substitute, total
 from bayes_vs_mle.model.reachability import Reachability
 from bayes_vs_mle.model.symbolic import Symbolic
 
@@ -59,31 +44,29 @@ class _Built:
 
 
 class Objectives:
-    """Programs for the three objectives. `blueprint.Form` describes the options."""
+    """Programs for the objectives, in the form that `symbolic` has."""
 
-    def __init__(
-        self, symbolic: Symbolic, weighted: bool, any_data: bool, differences: bool
-    ) -> None:
-        self.symbolic, self._differences = symbolic, differences
+    def __init__(self, symbolic: Symbolic) -> None:
+        self.symbolic = symbolic
         self.data_checks: dict[str, Var] = {}
         self._weights: dict[str, Var] = {}
-        self._shortened: list[Shortened] = []
+        self._shortened: list[graph.Shortened] = []
         self._pieces = list(symbolic.pieces.values())
         self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.roles.latent]
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._margins: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
-        self._reach = Reachability(symbolic, any_data or symbolic.plain)
+        self._reach = Reachability(symbolic)
         for variable, logp in symbolic.logps.items():
-            self._add(variable, logp, weighted)
+            self._add(variable, logp)
         for rv in symbolic.pieces:
             if rv not in symbolic.standardised:
                 self._parts[self.term_of_jacobian(rv)].append(symbolic.log_jacobian(rv))
         # Cached for each instance, so that a model's programs are freed with it.
         self.smooth = cache(self._smooth)
         self.value = cache(self._value)
-        self.edges = cache(self._edges)
-        self._edges_of = cache(self._edge_programs)
+        self.constraints = cache(self._constraints)
+        self._constraints_of = cache(self._constraint_programs)
         self.hessian_product = cache(self._product)
         self._product_of = cache(self._product_program)
         self.term_value = cache(self._term_value)
@@ -115,20 +98,19 @@ class Objectives:
         """The values of the placeholders that the objectives add to the model's."""
         further = {slot: weights[name] for name, slot in self._weights.items()}
         for short in self._shortened:
-            further |= short.values(data)
+            further |= dict(zip(short.summaries, short.summarise(data), strict=True))
         return further
 
-    def _add(self, variable: Var, logp: Var, weighted: bool) -> None:
+    def _add(self, variable: Var, logp: Var) -> None:
         symbolic, term, reach = self.symbolic, self.term_of(variable), self._reach
-        if symbolic.plain:
-            smooth, requirements = logp, list[Requirement]()
-        else:
-            smooth, requirements = split_support(logp)
-            smooth = without_settled_checks(smooth, reach.always_holds)
+        smooth, requirements = logp, list[Requirement]()
+        if not symbolic.plain:
+            smooth, requirements = graph.split_support(logp)
+            smooth = graph.without_settled_checks(smooth, reach.always_holds)
         if term == "prior" and (symbolic.plain or variable in symbolic.roles.sides):
             # The MLE keeps to the prior's support, which need not be written as a switch.
             self._holds[term].append(~pt.isneginf(smooth))
-        if weighted and term == "likelihood":
+        if symbolic.form.weighted and term == "likelihood":
             weight = pt.tensor(dtype="float64", shape=smooth.type.shape)
             self._weights[variable.name] = weight
             smooth = pt.switch(weight > 0, weight * smooth, 0.0)
@@ -165,32 +147,24 @@ class Objectives:
         observed, short = symbolic.observed[rv.name], None
         if type(rv.owner.op) is NormalRV:
             mean, sigma = symbolic.parameters_of(rv)
-            short = compressed_normal(observed, mean, sigma, self._pieces, symbolic.value_of)
+            short = graph.compressed_normal(observed, mean, sigma, self._pieces, symbolic.value_of)
         if short is None and observed.ndim:
             rows = len(symbolic.data[observed])
-            short = counted_rows(logp, rows, self._pieces, symbolic.value_of)
+            short = graph.counted_rows(logp, rows, self._pieces, symbolic.value_of)
         if short is None:
             return logp
         self._shortened.append(short)
         return short.logp
 
-    def _gradients(self, cost: Var, variables: list[Var]) -> list[Var] | None:
-        return None if self._differences else self.symbolic.gradients(cost, variables)
-
     @cached_property
     def _built(self) -> dict[Term, _Built]:
         """All terms are rewritten together, so that they share their work."""
         terms = [term for term, parts in self._parts.items() if parts]
-        conditions = [
-            _all([*self._holds[term], *(margin >= 0 for margin in self._margins[term])])
-            for term in terms
-        ]
-        graphs = self.symbolic.stabilised(
-            [*(total(self._parts[term]) for term in terms), *conditions]
-        )
-        gradients = [self._gradients(value, self._pieces) for value in graphs[: len(terms)]]
+        conditions = [_all([*self._holds[t], *(m >= 0 for m in self._margins[t])]) for t in terms]
+        graphs = self.symbolic.stabilised([*(total(self._parts[t]) for t in terms), *conditions])
+        gradients = [self.symbolic.gradients(value, self._pieces) for value in graphs[: len(terms)]]
         flat = iter(
-            simplified([*graphs, *(part for gradient in gradients for part in gradient or ())])
+            graph.simplified([*graphs, *(part for each in gradients for part in each or ())])
         )
         values, conditions = ([next(flat) for _ in terms] for _ in range(2))
         gradients = [gradient and [next(flat) for _ in gradient] for gradient in gradients]
@@ -225,41 +199,36 @@ class Objectives:
     def _value(self, objective: ObjectiveName) -> Program:
         return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
 
-    def _raw(self, objective: ObjectiveName) -> Var:
-        return total(part for term in TERMS[objective] for part in self._parts[term])
+    def _split(self, objective: ObjectiveName) -> tuple[Var, list[graph.Kink]]:
+        parts = (part for term in TERMS[objective] for part in self._parts[term])
+        return graph.split_kinks(total(parts), self._reach.can_cross)
 
     def has_latent_kinks(self, objective: ObjectiveName) -> bool:
         """Whether a kink moves with a latent variable."""
-        arguments = [
-            k.argument for k in split_kinks(self._raw(objective), self._reach.can_cross)[1]
-        ]
-        return not dependents(arguments, self._latent).isdisjoint(arguments)
+        arguments = [kink.argument for kink in self._split(objective)[1]]
+        return not graph.dependents(arguments, self._latent).isdisjoint(arguments)
 
     def _jumps(self, objective: ObjectiveName) -> bool:
         if self.symbolic.plain:  # Its constraints and kinks are not read.
             return True
-        return has_jumps(
-            split_kinks(self._raw(objective), self._reach.can_cross)[0], self._reach.can_cross
-        )
+        return graph.has_jumps(self._split(objective)[0], self._reach.can_cross)
 
     def _parts_moved(self, objective: ObjectiveName, pieces: list[Var]) -> tuple[Var, ...]:
         """Objectives that differ only in other parts share their derivatives in these pieces."""
         parts = [part for term in TERMS[objective] for part in self._parts[term]]
-        moved = dependents(parts, pieces)
+        moved = graph.dependents(parts, pieces)
         return tuple(part for part in parts if part in moved)
 
-    def _edges(self, objective: ObjectiveName) -> ConstraintPrograms | None:
+    def _constraints(self, objective: ObjectiveName) -> ConstraintPrograms | None:
         if self.symbolic.plain:
             return None
-        tagged = [
-            (t, margin) for t in self._support_terms(objective) for margin in self._margins[t]
-        ]
-        return self._edges_of(self._parts_moved(objective, self._pieces), tuple(tagged))
+        tagged = [(t, m) for t in self._support_terms(objective) for m in self._margins[t]]
+        return self._constraints_of(self._parts_moved(objective, self._pieces), tuple(tagged))
 
-    def _edge_programs(
+    def _constraint_programs(
         self, parts: tuple[Var, ...], tagged: tuple[tuple[Term, Var], ...]
     ) -> ConstraintPrograms | None:
-        logp, kinks = split_kinks(total(parts), self._reach.can_cross)
+        logp, kinks = graph.split_kinks(total(parts), self._reach.can_cross)
         if not kinks and not tagged:
             return None
         margins = flattened(pt.minimum(margin, np.float64(1e300)) for _, margin in tagged)
@@ -275,18 +244,15 @@ class Objectives:
             frozen |= {kink.sign: block, kink.offset: pt.zeros_like(plain)}
             offset = offset + plain.size
         unbounded = flattened(pt.switch(pt.isinf(margin), 0.0, margin) for _, margin in tagged)
-        (cost,) = self.symbolic.stabilised(
-            [logp + (multipliers * unbounded).sum() if tagged else logp]
-        )
-        gradients = self._gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
+        cost = logp + (multipliers * unbounded).sum() if tagged else logp
+        (cost,) = self.symbolic.stabilised([cost])
+        gradients = self.symbolic.gradients(cost, [*self._pieces, *(kink.offset for kink in kinks)])
         if gradients is None:
             return None
         arguments = flattened(kink.argument for kink in kinks)
         count = len(self._pieces)
         outputs = [flattened(gradients[:count]), arguments, margins, flattened(gradients[count:])]
-        flags = flattened(
-            pt.full_like(margin, float(term == "likelihood")) for term, margin in tagged
-        )
+        flags = flattened(pt.full_like(m, float(term == "likelihood")) for term, m in tagged)
         program = self.symbolic.program
         return ConstraintPrograms(
             program(substitute([arguments, margins], natural), rewrite=False),
@@ -300,12 +266,12 @@ class Objectives:
 
     def _product_program(self, parts: tuple[Var, ...]) -> Program | None:
         symbolic, latent, direction = self.symbolic, self._latent, pt.dvector("direction")
-        gradient = self._gradients(self.symbolic.stabilised([total(parts)])[0], latent)
+        gradient = self.symbolic.gradients(self.symbolic.stabilised([total(parts)])[0], latent)
         if gradient is None:
             return None
         views = symbolic.views(direction)
         along = total(part * views[piece] for part, piece in zip(gradient, latent, strict=True))
-        product = self._gradients(along, self._pieces)
+        product = self.symbolic.gradients(along, self._pieces)
         return symbolic.program([flattened(product)], direction) if product else None
 
     def _term_value(self, term: Term) -> Program:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_vs_mle.backend import Program
 from bayes_vs_mle.graph import Var, dependents, flattened, is_real, simplified
-from bayes_vs_mle.model.symbolic import Symbolic
+from bayes_vs_mle.model.symbolic import Symbolic, end_to_end
 from bayes_vs_mle.results.variable import Role, Variable
 
 MOST_LONG_ENTRIES = 50_000
@@ -18,17 +20,12 @@ _LONG_WITHOUT_DATA = 100
 class Quantities:
     """A group of variables, laid end to end in one vector."""
 
-    def __init__(
-        self, symbolic: Symbolic, members: Sequence[tuple[Variable, Var]], differences: bool
-    ) -> None:
-        self._symbolic, self._differences = symbolic, differences
+    def __init__(self, symbolic: Symbolic, members: Sequence[tuple[Variable, Var]]) -> None:
+        self._symbolic = symbolic
         self.variables = [variable for variable, _ in members]
         self._graphs = [graph for _, graph in members]
-        ends = np.cumsum([0, *(variable.size for variable in self.variables)])
-        self.slices = {
-            v.name: slice(int(ends[i]), int(ends[i + 1])) for i, v in enumerate(self.variables)
-        }
-        self.size = int(ends[-1])
+        self.slices = end_to_end({variable.name: variable.size for variable in self.variables})
+        self.size = sum(variable.size for variable in self.variables)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -59,11 +56,31 @@ class Quantities:
     def is_parameter(self) -> np.ndarray:
         return self.flags([variable.role == "parameter" for variable in self.variables])
 
-    def uses(self, variables: set[Var]) -> np.ndarray:
-        """Flags the quantities that are computed from any of these random variables."""
+    @cached_property
+    def is_integer(self) -> np.ndarray:
+        return self.flags([variable.integer for variable in self.variables])
+
+    @cached_property
+    def uses_latent(self) -> np.ndarray:
+        return self._uses(self._symbolic.roles.latent)
+
+    @cached_property
+    def uses_predictive(self) -> np.ndarray:
+        return self._uses(self._symbolic.roles.predictive)
+
+    def _uses(self, variables: set[Var]) -> np.ndarray:
         sources = [self._symbolic.pieces[rv] for rv in variables]
         moved = dependents(self._graphs, sources) if sources else set()
         return self.flags([graph in moved for graph in self._graphs])
+
+    def arrays(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Values whose last axis runs over the quantities, as arrays by name."""
+        parts = ((v, values[..., self.slices[v.name]]) for v in self.variables)
+        return {v.name: part.reshape((*part.shape[:-1], *v.shape)) for v, part in parts}
+
+    def labelled(self, chosen: Any) -> tuple[str, ...]:
+        """The labels that these flags or indices pick."""
+        return tuple(self.labels[index] for index in np.arange(self.size)[chosen])
 
     def flags(self, by_variable: Sequence[bool]) -> np.ndarray:
         return np.repeat(by_variable, [v.size for v in self.variables]).astype(bool)
@@ -75,8 +92,6 @@ class Quantities:
     @cached_property
     def weighted_sum(self) -> Program | None:
         """Gives the sum of the quantities under the weights passed in, and its gradient."""
-        if self._differences:
-            return None
         weights = pt.vector("weights", dtype="float64")
         flat = flattened(self._graphs)
         cost = pt.switch(pt.eq(weights, 0), 0.0, weights * flat).sum()
@@ -84,15 +99,14 @@ class Quantities:
         return self._symbolic.program([cost, flattened(gradient)], weights) if gradient else None
 
 
-def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, Quantities]:
+def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
     """The quantities of the default table, and those as long as the data."""
     model, roles = symbolic.model, symbolic.roles
     named = [*model.free_RVs, *filter(is_real, model.deterministics)]
     graphs = symbolic.seeded(simplified(symbolic.in_coordinates(named)))
-    point = symbolic.coordinates(symbolic.initial, symbolic.data)
     data = {**symbolic.data, symbolic.rng: np.random.default_rng(0)}
     with np.errstate(all="ignore"):
-        values = symbolic.program(graphs, rewrite=False).bind(data)(point)
+        values = symbolic.program(graphs, rewrite=False).bind(data)(symbolic.initial_point)
     shapes = [np.shape(symbolic.data[stand_in]) for stand_in in symbolic.observed.values()]
     lengths = {max(shape) for shape in shapes if shape} - {1, 2, 3}
     random = dependents(graphs, [symbolic.rng])
@@ -103,23 +117,19 @@ def read_quantities(symbolic: Symbolic, differences: bool) -> tuple[Quantities, 
         role: Role = "derived"
         if source in symbolic.pieces:
             role = "latent" if source in roles.latent | roles.predictive else "parameter"
-        is_long = role == "derived" and (
-            not lengths.isdisjoint(shape)
-            or size > _LONG_WITHOUT_DATA
-            or source in roles.imputed.values()
-        )
+        is_long = bool(lengths & {*shape}) or size > _LONG_WITHOUT_DATA
+        is_long = role == "derived" and (is_long or source in roles.imputed.values())
         if graph in random or not size or (is_long and size > MOST_LONG_ENTRIES):
             continue
-        variable = describe(symbolic, source.name, shape, role, is_long)
+        variable = describe_array(model, source.name, shape, role, is_long)
         (long if is_long else main).append((variable, graph))
-    return Quantities(symbolic, main, differences), Quantities(symbolic, long, differences)
+    return Quantities(symbolic, main), Quantities(symbolic, long)
 
 
-def describe(
-    symbolic: Symbolic, name: str, shape: tuple[int, ...], role: Role, long: bool = False
+def describe_array(
+    model: pm.Model, name: str, shape: tuple[int, ...], role: Role, long: bool = False
 ) -> Variable:
     """An array of the model with its dimensions' names and coordinates."""
-    model = symbolic.model
     declared = tuple(model.named_vars_to_dims.get(name, ()))
     dims, coords = [], []
     for axis, length in enumerate(shape):

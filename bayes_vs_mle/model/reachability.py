@@ -16,10 +16,8 @@ type Test = Callable[[Ranges, Var], bool]
 
 
 class Reachability:
-    """With `any_data`, no verdict rests on the data."""
-
-    def __init__(self, symbolic: Symbolic, any_data: bool) -> None:
-        self._symbolic, self._any_data = symbolic, any_data
+    def __init__(self, symbolic: Symbolic) -> None:
+        self._symbolic, self._any_data = symbolic, symbolic.form.any_data or symbolic.plain
         self._pieces = list(symbolic.pieces.values())
         self._continuous = [p for rv, p in symbolic.pieces.items() if "float" in rv.type.dtype]
         self._assumed: list[tuple[Test, Var]] = []

@@ -27,11 +27,9 @@ class Reference:
         self._symbolic, self._derived = symbolic, derived
         model, source = symbolic.model, symbolic.source
         self._free = [source.stand_ins[rv] for rv in model.free_RVs]
-        self._bijectors = Interpreter(
-            list(symbolic.pieces.values()),
-            [*map(symbolic.values.get, self._free), *map(symbolic.log_jacobian, model.free_RVs)],
-            compile_loops=False,
-        )
+        values, jacobians = map(symbolic.values.get, self._free), symbolic.log_jacobian
+        placed = [*values, *map(jacobians, model.free_RVs)]
+        self._bijectors = Interpreter(list(symbolic.pieces.values()), placed, compile_loops=False)
         self._logps = list(source.graphs.values())
         self._arrays = source.of_values([model.named_vars[name] for name in derived])
         self._transformed = list(map(source.transformed, model.free_RVs))

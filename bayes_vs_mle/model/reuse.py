@@ -16,8 +16,8 @@ from bayes_vs_mle.terms import marked_side
 
 def with_data_of(density: Density, other: pm.Model) -> Density | None:
     """`density` with the data of `other`; None if the models differ in more than that."""
-    symbolic, model = density.blueprint.symbolic, density.blueprint.model
-    if density.blueprint.roles.simulated or _outline(model) != _outline(other):
+    symbolic, model = density.blueprint.symbolic, density.model
+    if density.roles.simulated or _outline(model) != _outline(other):
         return None
     pairs = _paired_roots(_graphs(model), _graphs(other))
     if pairs is None:
@@ -27,16 +27,13 @@ def with_data_of(density: Density, other: pm.Model) -> Density | None:
     start = initial_values(model, data)
     if any(start[rv].shape != value.shape for rv, value in symbolic.initial.items()):
         return None
-    return Density(density.blueprint, data, start)
+    return Density(density.blueprint, data, start, attempts=density.attempts)
 
 
 def _outline(model: pm.Model) -> list[Any]:
     dims = [dim for rv in model.free_RVs for dim in model.named_vars_to_dims.get(rv.name, ())]
-    return [
-        list(model.named_vars),
-        [model.coords.get(dim) for dim in dims],
-        [marked_side(potential) for potential in model.potentials],
-    ]
+    coords = [model.coords.get(dim) for dim in dims]
+    return [list(model.named_vars), coords, list(map(marked_side, model.potentials))]
 
 
 def _graphs(model: pm.Model) -> list[Var]:

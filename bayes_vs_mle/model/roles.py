@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pymc as pm
 from pymc.distributions.simulator import SimulatorRV
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph.traversal import walk
 from pytensor.scalar import Second
 from pytensor.tensor.basic import AllocEmpty
@@ -65,9 +64,7 @@ def read_roles(
     informed |= {*cut_off, *_closure(cut_off, parents)}
     predictive = {v for v in free - informed if parents[v] or v in imputed}
     if latent is None:
-        chosen = {
-            v for v in free - predictive if v in imputed or v in cut_off or parents[v] - direct
-        }
+        chosen = {v for v in free - predictive if v in (*imputed, *cut_off) or parents[v] - direct}
         for variable in model.free_RVs:  # In order of definition, so parents come first.
             if variable not in predictive and parents[variable] & chosen:
                 chosen.add(variable)
@@ -75,11 +72,8 @@ def read_roles(
         chosen = _named(model, latent) - predictive
     if not free - chosen - predictive:
         raise InputError("every variable is latent, which leaves no parameter to estimate")
-    offsets = tuple(
-        v.name
-        for v in model.free_RVs
-        if v.ndim and v not in chosen | predictive and not parents[v] and _is_normal(v)
-    )
+    plain = [v for v in model.free_RVs if v not in chosen | predictive and not parents[v]]
+    offsets = tuple(v.name for v in plain if v.ndim and _is_normal(v))
     simulated = any(isinstance(v.owner.op, SimulatorRV) for v in model.basic_RVs)
     return Roles(sides, constants, imputed, parents, chosen, predictive, offsets, simulated)
 
@@ -145,9 +139,11 @@ def _imputed(model: pm.Model) -> dict[Var, Var]:
 
 
 def _restricts(variable: Var, model: pm.Model) -> bool:
-    transform = model.rvs_to_transforms[variable]
-    default = _default_transform(variable.owner.op, variable)
-    return transform is not None and type(transform) is not type(default)
+    """Whether it has a transform other than the one that PyMC would give it."""
+    if (transform := model.rvs_to_transforms[variable]) is None:
+        return False
+    scratch, twin = pm.Model(model=None), variable.owner.clone().outputs[variable.index]
+    return type(transform) is not type(scratch.rvs_to_transforms[scratch.register_rv(twin, "x")])
 
 
 def _is_normal(variable: Var) -> bool:

@@ -19,9 +19,9 @@ class Simulation:
     def __init__(self, symbolic: Symbolic) -> None:
         self._symbolic = symbolic
         self._model = symbolic.model
-        self.flat = [
-            rv for rv in self._model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
-        ]
+        self.flat = [v for v in self._model.free_RVs if isinstance(v.owner.op, FlatRV | HalfFlatRV)]
+        sides = set(symbolic.roles.sides.values())
+        self.has_proper_prior = not self.flat and sides <= {"likelihood"}
 
     @cached_property
     def prior(self) -> Program:
@@ -62,10 +62,8 @@ class Simulation:
         symbolic, observed = self._symbolic, self._model.observed_RVs
         chances = [pt.tensor(dtype="float64", shape=(None,) * rv.ndim) for rv in observed]
         try:
-            graphs = [
-                pm.icdf(self._in_coordinates(rv), p, warn_rvs=False)
-                for rv, p in zip(observed, chances, strict=True)
-            ]
+            pairs = zip(map(self._in_coordinates, observed), chances, strict=True)
+            graphs = [pm.icdf(rv, chance, warn_rvs=False) for rv, chance in pairs]
         except (NotImplementedError, AttributeError, ValueError):
             return None
         return symbolic.program(symbolic.stabilised(graphs), *chances)

@@ -1,7 +1,9 @@
 """A PyMC model restated as graphs of one coordinate vector and of replaceable data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,70 +13,52 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 
+from bayes_vs_mle import graph
 from bayes_vs_mle.backend import Program
-from bayes_vs_mle.graph import (
-    Data,
-    Ranges,
-    Var,
-    dependents,
-    evaluate,
-    gradients,
-    in_double_precision,
-    simplified,
-    stabilised,
-    substitute,
-    unwrapped,
-    widened_type,
-    with_short_softmax,
-)
+from bayes_vs_mle.graph import Data, Ranges, Var, dependents, evaluate, substitute
 from bayes_vs_mle.model import bijectors
 from bayes_vs_mle.model.logps import Logps
 from bayes_vs_mle.model.roles import Roles
+
+
+@dataclass(frozen=True)
+class Form:
+    """Which of several equivalent ways a model is written in."""
+
+    centred: bool = False  # normal random effects are coordinates themselves, not standardised
+    weighted: bool = False  # each observation carries a weight
+    any_data: bool = False  # constraints and kinks are kept even if these data cannot reach them
+    plain: bool = False  # PyMC's graph, rewritten and evaluated by PyTensor alone
+    differences: bool = False  # PyTensor's gradient is not used
 
 
 class Symbolic:
     """Holds a placeholder for each variable's coordinates and for each observed array.
 
     Latent variables get unconstrained coordinates, so that they can be integrated over. Unless
-    `centred`, normal ones are standardised as well. A `plain` one uses no step of ours.
+    the form is centred, normal ones are standardised as well.
     """
 
     def __init__(
-        self,
-        source: Logps,
-        roles: Roles,
-        data: Data,
-        initial: Mapping[Var, Any],
-        centred: bool,
-        plain: bool,
+        self, source: Logps, roles: Roles, data: Data, initial: Mapping[Var, Any], form: Form
     ) -> None:
         self.source, self.roles, self.data, self.initial = source, roles, data, initial
         self.model, self.stand_ins, self.observed = source.model, source.stand_ins, source.observed
-        self.plain, model = plain, source.model
+        self.form, self.plain, model = form, form.plain, source.model
         self.vector = pt.vector("coordinates", dtype="float64")
         self.rng = random_generator_type("rng")
-        self.standardised = {
-            rv
-            for rv in (
-                () if plain else roles.predictive if centred else roles.latent | roles.predictive
-            )
-            if type(rv.owner.op) in (NormalRV, MvNormalRV) and not model.rvs_to_transforms[rv]
-        }
+        effects = roles.predictive | (set() if form.centred else roles.latent)
+        normal = {rv for rv in effects if type(rv.owner.op) in (NormalRV, MvNormalRV)}
+        self.standardised = {v for v in normal if not (form.plain or model.rvs_to_transforms[v])}
         self._at_start = {self.stand_ins[rv]: pt.constant(value) for rv, value in initial.items()}
         self.bijectors = {rv: self._bijector(rv) for rv in model.free_RVs}
-        wide = {self.stand_ins[rv]: widened_type(rv)() for rv in model.free_RVs}
-        forward = [
-            bijector.coordinate(self.stand_ins[rv]) for rv, bijector in self.bijectors.items()
-        ]
-        self._forward = self.compile(list(wide.values()), in_double_precision(forward, wide))
-        self.pieces = {
-            rv: pt.tensor(dtype="float64", shape=np.shape(part))
-            for rv, part in zip(model.free_RVs, self._parts(initial, data), strict=True)
-        }
-        ends = np.cumsum([0, *(np.prod(p.type.shape, dtype=int) for p in self.pieces.values())])
-        self.slices = {
-            rv: slice(int(ends[i]), int(ends[i + 1])) for i, rv in enumerate(self.pieces)
-        }
+        wide = {self.stand_ins[rv]: graph.widened_type(rv)() for rv in model.free_RVs}
+        forward = [each.coordinate(self.stand_ins[rv]) for rv, each in self.bijectors.items()]
+        self._forward = self.compile(list(wide.values()), graph.in_double_precision(forward, wide))
+        parts = dict(zip(model.free_RVs, self._parts(initial, data), strict=True))
+        self.pieces = {v: pt.tensor(dtype="float64", shape=np.shape(x)) for v, x in parts.items()}
+        self.slices = end_to_end({rv: np.size(part) for rv, part in parts.items()})
+        self.initial_point = self.coordinates(initial, data)
         self.values: dict[Var, Var] = {}
         for rv, piece in self.pieces.items():
             value = self.bijectors[rv].value(piece)
@@ -85,21 +69,21 @@ class Symbolic:
     def in_coordinates(self, graphs: Sequence[Var], widen: bool = True) -> list[Var]:
         """`graphs` with each random variable replaced by its coordinates' value, or its data."""
         placed = substitute(self.source.of_values(graphs), self.values)
-        return in_double_precision(placed, {}) if widen else placed
+        return graph.in_double_precision(placed, {}) if widen else placed
 
     def stabilised(self, graphs: Sequence[Var]) -> list[Var]:
-        return stabilised(graphs, self.plain)
+        return graph.stabilised(graphs, self.plain)
 
     def gradients(self, cost: Var, variables: Sequence[Var]) -> list[Var] | None:
-        found = gradients(cost, variables)
-        return found if found is None or self.plain else with_short_softmax(found)
+        found = None if self.form.differences else graph.gradients(cost, variables)
+        return found if found is None or self.plain else graph.with_short_softmax(found)
 
     def compile(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> Program:
         return Program(inputs, outputs, self.plain)
 
     def program(self, outputs: Sequence[Var], *extra: Var, rewrite: bool = True) -> Program:
         """`outputs`, written in the pieces, as a function of the vector and of `extra`."""
-        outputs = simplified(outputs) if rewrite else outputs
+        outputs = graph.simplified(outputs) if rewrite else outputs
         return self.compile([self.vector, *extra], substitute(outputs, self.views(self.vector)))
 
     def split(self, point: np.ndarray) -> dict[Var, np.ndarray]:
@@ -151,9 +135,8 @@ class Symbolic:
     def lasting_ranges(self) -> Ranges:
         """Bounds that no change of data can break."""
         movable = dependents(self.box.outputs, self.box.roots)
-        pairs = zip(
-            self.pieces.values(), self.box.outputs[::2], self.box.outputs[1::2], strict=True
-        )
+        ends = self.box.outputs
+        pairs = zip(self.pieces.values(), ends[::2], ends[1::2], strict=True)
         fixed = {piece for piece, *sides in pairs if movable.isdisjoint(sides)}
         return Ranges({p: sides for p, sides in self._sides(self.data).items() if p in fixed}, {})
 
@@ -186,8 +169,7 @@ class Symbolic:
 
     def value_of(self, variable: Var) -> Any:
         """What a graph in the pieces comes to at the initial point."""
-        pieces = self.split(self.coordinates(self.initial, self.data))
-        return evaluate([variable], {**self.data, **pieces})[0]
+        return evaluate([variable], {**self.data, **self.split(self.initial_point)})[0]
 
     def parameters_of(self, rv: Var) -> list[Var]:
         """The arguments of a variable's distribution, in the pieces."""
@@ -209,11 +191,14 @@ class Symbolic:
     @cached_property
     def _effects_scales(self) -> set[Var]:
         """They must be positive whatever their priors allow, and an optimum can lie at zero."""
-        effects = [
-            v for v in self.roles.latent | self.roles.predictive if type(v.owner.op) is NormalRV
-        ]
-        return {unwrapped(rv.owner.op.dist_params(rv.owner)[1]) for rv in effects}
+        nodes = [rv.owner for rv in self.roles.latent | self.roles.predictive]
+        return {graph.unwrapped(x.op.dist_params(x)[1]) for x in nodes if type(x.op) is NormalRV}
 
     def _is_square(self, matrix: Var) -> bool:
         (value,) = evaluate(substitute([matrix], self._at_start), self.data)
         return bool(value.shape[-1] == value.shape[-2])
+
+
+def end_to_end[Key](sizes: Mapping[Key, int]) -> dict[Key, slice]:
+    ends = accumulate(sizes.values())
+    return {key: slice(end - sizes[key], end) for key, end in zip(sizes, ends, strict=True)}

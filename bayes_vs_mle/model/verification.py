@@ -1,4 +1,4 @@
-"""Check the density against PyMC's own, and choose a plainer route when it fails."""
+"""Check the density against PyMC's own, and its gradient against differences."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,24 +8,15 @@ from math import inf, isfinite
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
-from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.graph import Function
 from bayes_vs_mle.model.density import Density
 from bayes_vs_mle.model.objectives import TERMS, ObjectiveName
 from bayes_vs_mle.model.reference import Evaluation
-from bayes_vs_mle.numerics import Vector
-from bayes_vs_mle.runtime import (
-    GraphError,
-    NumericalError,
-    from_model,
-    is_from_model,
-    logger,
-    passed_user_code,
-    silently,
-    summary,
-)
+from bayes_vs_mle.numerics import Vector, derivative, safe_value
+from bayes_vs_mle.runtime import NumericalError, is_from_model, may_be_ours, silently
+
+type _Points = Sequence[Vector]
 
 _NEGLIGIBLE = 1e-6  # a difference in log density
 _RANDOM = 1e-2  # a difference in log density between two evaluations at one point
@@ -51,59 +42,9 @@ class GradientMismatchError(MismatchError):
     """The density is right, but its gradient is not that of its values."""
 
 
-def verified_density(model: pm.Model, **options: Any) -> Density:
-    """The model's density by the quickest route that agrees with PyMC at the start, or else by
-    the plainest. `options` are those of `Density.of`."""
-    try:
-        density = Density.of(model, **options)
-    except Exception as error:
-        if not may_be_ours(error):
-            raise
-        logger.info("Taking the plain path after %s", summary(error), exc_info=True)
-        try:
-            density = Density.of(model, plain=True, **options)
-        except Exception as again:
-            if not may_be_ours(again):
-                raise
-            if not is_from_model(again := from_model(again, " at its start")):
-                again.add_note("bayes-vs-mle failed to read this model; please report it.")
-            raise again
-    while True:
-        try:
-            verify_start(density)
-        except Exception as error:
-            if (plainer := fallback(density, error)) is not None:
-                density = plainer
-                continue
-        return density
-
-
-def may_be_ours(error: Exception) -> bool:
-    """Whether a fault in this library could have raised `error`."""
-    if isinstance(error, GraphError):
-        return True
-    theirs = isinstance(error, InputError | MemoryError | OSError)
-    return not (theirs or is_from_model(error) or passed_user_code(error))
-
-
-def fallback(density: Density, error: Exception) -> Density | None:
-    """The route to try after `error`; None if none is left. Raises an error that is not ours."""
-    form = density.blueprint.form
-    if not may_be_ours(error) or (form.plain and isinstance(error, GraphError)):
-        raise error
-    if isinstance(error, GradientMismatchError) or (
-        form.plain and not isinstance(error, MismatchError)
-    ):
-        route = None if form.differences else "differences"
-    else:
-        route = None if form.plain else "plain"
-    logger.info("Next route: %s, after %s", route, summary(error), exc_info=error)
-    return None if route is None else density.in_form(**{route: True})
-
-
 def verify_start(density: Density) -> None:
     """Check the start, where terms often vanish, and a point near it, where they do not."""
-    if density.is_verified or density.blueprint.roles.simulated:
+    if density.is_verified or density.roles.simulated:
         return
     check = _Check(density, "posterior")
     check.values(density.start)
@@ -111,19 +52,17 @@ def verify_start(density: Density) -> None:
         with _unless_the_model_fails():
             if density.observations < _LONG_DATA:
                 check.values(near[0])
-            _check_derivatives(density, *near)
+            _check_predictive(density, *near)
+            _check_gradient(density, *near)
     density.is_verified = True
 
 
 def verify(
-    density: Density,
-    objective: ObjectiveName,
-    points: Sequence[Vector],
-    around: Sequence[Vector] | None = None,
+    density: Density, objective: ObjectiveName, points: _Points, around: _Points | None = None
 ) -> None:
     """Raise `MismatchError` unless the objective and the reported quantities are PyMC's at
     `points`. Given points `around` the first, it checks those too, and the gradient."""
-    if density.blueprint.roles.simulated:
+    if density.roles.simulated:
         return
     check = _Check(density, objective)
     usable = [point for point in points if np.isfinite(point).all()]
@@ -134,21 +73,14 @@ def verify(
     for point in around if density.observations < _LONG_DATA else ():
         with _unless_the_model_fails():
             check.values(point)
-    nears = list(_nearby(density, usable[0]))
     with _unless_the_model_fails():
-        for near in nears:
-            _check_derivatives(density, *near)
+        found = []
+        for near in _nearby(density, usable[0]):
+            _check_predictive(density, *near)
+            found.append(_check_gradient(density, *near))
         # A formula such as inf * 0 can spoil the gradient of a smooth density everywhere.
-        if nears and all(_lacks_gradient(density, at) for at, _ in nears):
+        if found and not any(found):
             raise GradientMismatchError(f"the gradient is NaN near {density.describe(usable[0])}")
-
-
-def _lacks_gradient(density: Density, point: Vector) -> bool:
-    function = density.value_and_gradient("posterior")
-    try:
-        return function is not None and bool(np.isnan(function(point)[1]).any())
-    except NumericalError:
-        return True
 
 
 @contextmanager
@@ -180,10 +112,8 @@ class _Check:
         self._density, self._objective = density, objective
         blueprint = density.blueprint
         programs = [blueprint.objectives.value(objective), blueprint.objectives.smooth(objective)]
-        self._evaluators: list[Function] = [
-            *map(density.bound, programs),
-            *density.recorded_tapes(programs),
-        ]
+        tapes: list[Function] = [*density.recorded_tapes(programs)]
+        self._evaluators = [*map(density.bound, programs), *tapes]
         self._groups = [group for group in (blueprint.main, blueprint.long) if group.size]
         self._tolerance, self._shake = _SINGLE if blueprint.reference.is_single else _DOUBLE
 
@@ -225,7 +155,7 @@ class _Check:
     def _off_edges(self, point: Vector) -> Iterator[Vector]:
         """An optimum may be the limit on an edge that PyMC's support leaves out."""
         density = self._density
-        inward = (density.jittered(density.start, _NEARBY[-1]) - point) * ~density.blueprint.integer
+        inward = (density.jittered(density.start, _NEARBY[-1]) - point) * ~density.integer
         gap = np.minimum(point - density.lower, density.upper - point)
         yield point
         yield point + _OFF_CONSTRAINT * inward
@@ -236,7 +166,7 @@ class _Check:
         theirs, allowed = self._theirs(self._stabilised, point)
         noise = np.zeros(len(theirs))
         for _ in range(_NOISE_PROBES):
-            shake = self._shake * rng.normal(size=len(point)) * ~density.blueprint.integer
+            shake = self._shake * rng.normal(size=len(point)) * ~density.integer
             shaken = np.clip(point * (1 + shake), density.lower, density.upper)
             change = abs(self._theirs(self._stabilised, shaken)[0] - theirs)
             noise = np.maximum(noise, np.nan_to_num(change, posinf=0))
@@ -274,24 +204,17 @@ class _Check:
         arrays = [found.arrays[v.name] for group in self._groups for v in group.variables]
         quantities = np.concatenate([np.ravel(array) for array in arrays], dtype=float)
         floor = self._shake * abs(point).max()
-        return (
-            np.r_[[total] * len(self._evaluators), quantities],
-            np.r_[
-                [_NEGLIGIBLE + self._tolerance * magnitude] * len(self._evaluators),
-                # Where the density is zero, nothing is reported.
-                floor + self._tolerance * abs(quantities) + (0 if isfinite(total) else inf),
-            ],
-        )
+        # Where the density is zero, no quantity is reported.
+        allowed = floor + self._tolerance * abs(quantities) + (0 if isfinite(total) else inf)
+        count, own = len(self._evaluators), _NEGLIGIBLE + self._tolerance * magnitude
+        return np.r_[[total] * count, quantities], np.r_[[own] * count, allowed]
 
     def _total(self, found: Evaluation) -> tuple[float, float]:
         """The objective, and the sum of its entries' sizes."""
         objectives, terms = self._density.blueprint.objectives, TERMS[self._objective]
         weights: Mapping[str, Vector] = self._density.weights
-        parts: list[Any] = [
-            jacobian
-            for rv, jacobian in found.log_jacobians.items()
-            if objectives.term_of_jacobian(rv) in terms
-        ]
+        counted = [v for v in found.log_jacobians if objectives.term_of_jacobian(v) in terms]
+        parts: list[Any] = [found.log_jacobians[rv] for rv in counted]
         possible = found.allowed
         for variable, logp in found.logps.items():
             if (weight := weights.get(variable.name)) is not None:
@@ -311,51 +234,42 @@ def _differ(ours: Vector, theirs: Vector, allowed: Vector) -> Vector:
     return ~(missing | np.isinf(allowed) | (abs(ours - theirs) <= allowed))
 
 
-def _finite(function: Callable[[Vector], Sequence[Any]], point: Vector) -> float:
-    try:
-        value = float(function(point)[0])
-    except NumericalError:
-        return -inf
-    return value if isfinite(value) else -inf
+def _finite(function: Function, point: Vector) -> float:
+    return safe_value(lambda at: function(at)[0])(point)
 
 
 def _nearby(density: Density, point: Vector) -> Iterator[tuple[Vector, Vector]]:
     """Points near this one where the density is not zero, each with the step to it."""
-    function = density.bound(density.blueprint.objectives.value("posterior"))
     for distance in _NEARBY:
-        step = density.jittered(point, distance) - point
-        level = -inf
+        step, value = density.jittered(point, distance) - point, -inf
         with _unless_the_model_fails():
-            level = _finite(function, point + step)
-        if isfinite(level):
+            value = safe_value(density.value("posterior"))(point + step)
+        if isfinite(value):
             yield point + step, step
 
 
-def _check_derivatives(density: Density, point: Vector, step: Vector) -> None:
-    """Each variable's gradient must be that of the values, and no data may feel a variable that is
-    dropped as touching none."""
-    blueprint = density.blueprint
-    objectives = blueprint.objectives
-    if blueprint.predictive.any():
-        informed = density.bound(objectives.value("map"))
-        here, there = (_finite(informed, point - s * step * blueprint.predictive) for s in (0, 1))
+def _check_predictive(density: Density, point: Vector, step: Vector) -> None:
+    if density.predictive.any():
+        informed = safe_value(density.value("map"))
+        here, there = informed(point), informed(point - step * density.predictive)
         if abs(here - there) > _NEGLIGIBLE + _DOUBLE[0] * abs(here):
             raise MismatchError("the data depend on a variable that was taken to touch none")
-    if (program := objectives.with_gradient("posterior")) is None:
-        return
+
+
+def _check_gradient(density: Density, point: Vector, step: Vector) -> bool:
+    """Each variable's gradient must be that of the values. False if the gradient is NaN."""
+    if (function := density.value_and_gradient("posterior")) is None:
+        return True
     try:
-        total, gradient = density.bound(program)(point)
+        total, gradient = function(point)
     except NumericalError:
-        return
-    value = density.bound(objectives.value("posterior"))
-    owners = blueprint.owners % _MOST_DIRECTIONS
-    for owner in np.unique(owners):
-        direction = step * (owners == owner)
+        return False
+    value, owners = safe_value(density.value("posterior")), density.blueprint.owners
+    for owner in np.unique(owners % _MOST_DIRECTIONS):
+        direction, quotients = step * (owners % _MOST_DIRECTIONS == owner), []
         parts = np.where(direction == 0, 0.0, gradient * direction)
-        quotients = []
         for length in _DIFFERENCE_STEPS:
-            ahead, behind = (_finite(value, point + s * length * direction) for s in (1, -1))
-            quotients.append((ahead - behind) / (2 * length))
+            quotients.append(float(derivative(value, point, direction, length, tries=1)))
             allowed = _GRADIENT_TOLERANCE * abs(parts).sum() + _NOISE_MARGIN * np.ptp(quotients)
             if not abs(quotients[-1] - parts.sum()) > allowed + _DOUBLE[1] * abs(total) / length:
                 break
@@ -364,3 +278,4 @@ def _check_derivatives(density: Density, point: Vector, step: Vector) -> None:
                 f"at {density.describe(point)}, the gradient gives a slope of {parts.sum():.6g} "
                 f"and differences give {quotients[-1]:.6g}"
             )
+    return not np.isnan(gradient).any()

@@ -1,26 +1,37 @@
 """Maximise a function over a box with kinks and constraints. No PyMC and no statistics."""
 
-from bayes_vs_mle.numerics.bfgs import AscentOptions, updated_basis
-from bayes_vs_mle.numerics.box_transform import BoxTransform, unfold_one
+from bayes_vs_mle.numerics.ascent import ascend, ascend_integers
+from bayes_vs_mle.numerics.bfgs import bfgs_update
+from bayes_vs_mle.numerics.box_transform import BoxTransform, constrain_one
+from bayes_vs_mle.numerics.differences import STEP, Matrix, Vector, derivative, jacobian
 from bayes_vs_mle.numerics.hessian import (
     axis_scale,
-    bending,
+    curvature,
     diagonal_basis,
-    measure,
+    measure_hessian,
     rounding_error,
     symmetric,
 )
-from bayes_vs_mle.numerics.maximum import LocalMaximum, ascend, find_peak
+from bayes_vs_mle.numerics.line_search import backtrack
+from bayes_vs_mle.numerics.local_maximum import LocalMaximum, are_separate
 from bayes_vs_mle.numerics.objective import (
     NUMERICAL_FAILURES,
     Constraints,
-    Matrix,
     Objective,
-    Vector,
-    penalised,
     rounded,
+    safe_gradient,
     safe_value,
-    slope_from_gradient,
-    slope_from_values,
 )
-from bayes_vs_mle.numerics.slack_transform import SlackTransform, unwalled
+from bayes_vs_mle.numerics.polish import maximise, nelder_mead
+from bayes_vs_mle.numerics.slack_transform import SlackTransform, slack_transform_at
+from bayes_vs_mle.numerics.tolerances import (
+    AS_ZERO,
+    BOUND_MARGIN,
+    EPSILON,
+    GAIN,
+    NOISE_MARGIN,
+    TIE,
+    TINY,
+    AscentOptions,
+    Resolution,
+)

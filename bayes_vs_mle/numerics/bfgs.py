@@ -1,124 +1,113 @@
-"""Climb a smooth surface: Newton steps with the curvature kept up to date by BFGS."""
+"""Ascend a smooth objective by Newton steps, with the Hessian kept up to date by BFGS.
 
-from collections.abc import Callable
+The inverse of minus the Hessian is held as B B', so that the step is B times the gradient along B,
+and the update is a change of B (Brodlie, Gourlay and Greenstadt's product form, 1973).
+"""
+
 from dataclasses import dataclass
-from math import isfinite, sqrt
+from math import inf, isfinite, sqrt
 
 import numpy as np
 
-from bayes_vs_mle.numerics.hessian import bending, difference_step, symmetric
-from bayes_vs_mle.numerics.objective import Matrix, Objective, Vector
+from bayes_vs_mle.numerics.differences import Matrix, Vector
+from bayes_vs_mle.numerics.hessian import curvature, forward_steps, symmetric
+from bayes_vs_mle.numerics.line_search import backtrack, bounded_length
+from bayes_vs_mle.numerics.objective import Objective
+from bayes_vs_mle.numerics.tolerances import TIE, AscentOptions, Resolution
 
-_MOST_DIFFERENCED = 300
+_MOST_DIFFERENCED = 300  # coordinates; with more, BFGS alone learns the Hessian
+_LEAST_EIGENVALUE = Resolution(1e-3, 1e-9)  # given the largest
+_LEAST_CURVATURE = 1e-4  # along a step, for it to update the Hessian
+_TRUSTED_LENGTH = 20.0  # A step this many times longer or shorter than Newton's ages the Hessian.
+_FADING_GAIN, _FADING_SCALE = 2e-5, 50.0  # with a standard error this large on a log scale
+_STILL_RISING, _MOST_DOUBLINGS = 0.3, 80  # the share of the slope that is left after a whole step
+_FAR, _WORTH_GOING_FAR = 2.0, 0.03  # a move on a log scale, and the gain that it must bring
 
 
 @dataclass(frozen=True)
 class Ascent:
-    """Where a climb ended. `arrived` means that no gain above the tolerance was in sight."""
+    """Where an ascent ended. `arrived` means that no gain above the tolerance was in sight."""
 
     point: Vector
-    height: float
+    value: float
     basis: Matrix
     arrived: bool
     paused: bool = False
 
 
-@dataclass(frozen=True)
-class AscentOptions:
-    """`warm` trusts the basis that is passed in. `known` ends a climb that nears a known peak."""
-
-    tolerance: float = 1e-9
-    warm: bool = False
-    steps: int = 400
-    known: Callable[[Vector, float], bool] | None = None
-    warped: bool = True  # climb with bounded coordinates on a log scale
-    wary: bool = False  # pause where a log-scale coordinate is running out of effect
-
-
-def updated_basis(
-    basis: Matrix, slope: Vector, step: Vector, fall: Vector
+def bfgs_update(
+    basis: Matrix, gradient: Vector, step: Vector, fall: Vector
 ) -> tuple[Matrix, Vector]:
-    """The BFGS update as a change of basis; `fall` is how much the slope fell over `step`."""
-    bend, length = float(step.dot(fall)), float(step.dot(step))
-    if not bend > 1e-4 * length:
-        return basis, slope
-    row = step / sqrt(bend * length) - fall / bend
-    return basis + basis.dot(step)[:, None] * row, slope + slope.dot(step) * row
+    """The new basis and `gradient` in it; `fall` is how much the gradient fell over `step`."""
+    along, length = float(step.dot(fall)), float(step.dot(step))
+    if not along > _LEAST_CURVATURE * length:
+        return basis, gradient
+    row = step / sqrt(along * length) - fall / along
+    return basis + basis.dot(step)[:, None] * row, gradient + gradient.dot(step) * row
 
 
-def is_fading(gain: float, basis: Matrix, step_limited: Vector) -> bool:
-    return gain < 2e-5 and bool(((basis * basis).sum(axis=1) * step_limited).max() > 2500)
+def is_fading(gain: float, basis: Matrix, logarithmic: Vector) -> bool:
+    """Whether a log-scale coordinate has lost its effect, on its way to a bound or to infinity."""
+    return gain < _FADING_GAIN and ((basis**2).sum(axis=1) * logarithmic).max() > _FADING_SCALE**2
 
 
-def climb(
-    surface: Objective, point: Vector, basis: Matrix, plan: AscentOptions, step_limited: Vector
+def bfgs(
+    objective: Objective, point: Vector, basis: Matrix, options: AscentOptions, logarithmic: Vector
 ) -> Ascent:
-    """Go uphill within the span of `basis`. `step_limited` coordinates first move 4 at most."""
-    height, slope = surface.slope(point, basis)
-    size = basis.shape[1]
-    if not isfinite(height) or not size:
-        return Ascent(point, height, basis, isfinite(height))
-    period = 2 * size + 4
-    age = 1 if plan.warm else period
-    for _ in range(plan.steps + 3 * size):
+    """Ascend within the span of `basis`. `logarithmic` flags the coordinates on a log scale."""
+    (value, gradient), size = objective.gradient(point, basis), basis.shape[1]
+    if not isfinite(value) or not size:
+        return Ascent(point, value, basis, isfinite(value))
+    period = 2 * size + 4  # steps between fresh Hessians, which cost about as much as they do
+    age = 1 if options.warm else period
+    for _ in range(options.iterations + 3 * size):
         if age >= period and size <= _MOST_DIFFERENCED:
-            steps = difference_step(point, basis, slope)
-            bends, axes = np.linalg.eigh(symmetric(bending(surface, point, basis, steps, slope)[0]))
-            turn = axes / np.sqrt(np.maximum(abs(bends), max(1e-3, 1e-9 * abs(bends).max())))
-            basis, slope, age = basis @ turn, slope @ turn, 0
-        gain = float(slope.dot(slope))
-        if gain < plan.tolerance + 1e-15 * abs(height):
-            return Ascent(point, height, basis, True)
-        if plan.wary and is_fading(gain, basis, step_limited):
-            return Ascent(point, height, basis, True, paused=True)
-        if plan.known is not None and plan.known(point, height):
+            steps = forward_steps(point, basis, gradient)
+            matrix = symmetric(curvature(objective, point, basis, steps, gradient))
+            values, axes = np.linalg.eigh(matrix)
+            turn = axes / np.sqrt(np.maximum(abs(values), _LEAST_EIGENVALUE.at(abs(values).max())))
+            basis, gradient, age = basis @ turn, gradient @ turn, 0
+        gain = float(gradient.dot(gradient))
+        if options.has_arrived(gain, value):
+            return Ascent(point, value, basis, True)
+        if options.pause and is_fading(gain, basis, logarithmic):
+            return Ascent(point, value, basis, True, paused=True)
+        if options.stop is not None and options.stop(point, value):
             break
-        found = _line_search(surface, point, height, basis, slope, step_limited)
+        found = _step(objective, Ascent(point, value, basis, False), gradient, logarithmic)
         if found is None:
             if age == 0 or size > _MOST_DIFFERENCED:
                 break
             age = period
             continue
-        length, point, height, new_slope = found
-        basis, slope = updated_basis(basis, new_slope, length * slope, slope - new_slope)
-        age += 1 if 0.05 < length < 20 else max(period // 2, 1)
-    return Ascent(point, height, basis, False)
+        length, value, (point, new) = found
+        basis, gradient = bfgs_update(basis, new, length * gradient, gradient - new)
+        age += 1 if 1 / _TRUSTED_LENGTH < length < _TRUSTED_LENGTH else period // 2
+    return Ascent(point, value, basis, False)
 
 
-def _line_search(
-    surface: Objective,
-    point: Vector,
-    height: float,
-    basis: Matrix,
-    slope: Vector,
-    step_limited: Vector,
-) -> tuple[float, Vector, float, Vector] | None:
-    direction, rise = basis.dot(slope), float(slope.dot(slope))
-    if not isfinite(rise):
-        return None
-    length = 4 / max(4.0, float(np.abs(direction * step_limited).max()))
-    first = length
-    for _ in range(30):
-        trial = point + length * direction
-        level, new_slope = surface.slope(trial, basis)
-        if level > height + 1e-4 * length * rise and isfinite(new_slope.dot(new_slope)):
+def _step(
+    objective: Objective, at: Ascent, gradient: Vector, logarithmic: Vector
+) -> tuple[float, float, tuple[Vector, Vector]] | None:
+    """The length, the new value, and the new point with its gradient."""
+    point, value, basis = at.point, at.value, at.basis
+    direction, slope = basis.dot(gradient), float(gradient.dot(gradient))
+
+    def trial(length: float) -> tuple[float, tuple[Vector, Vector]]:
+        level, new = objective.gradient(moved := point + length * direction, basis)
+        return level if isfinite(new.dot(new)) else -inf, (moved, new)
+
+    first = bounded_length(direction, logarithmic)
+    found = backtrack(trial, value, slope, first) if isfinite(slope) else None
+    if found is None or found[0] != first or found[2][1].dot(gradient) <= _STILL_RISING * slope:
+        return found
+    # Data in tiny units make the scales wrong by powers of ten, so such a step is doubled.
+    (length, level, state), move = found, float(abs(direction * logarithmic).max())
+    for _ in range(_MOST_DOUBLINGS):
+        if length * move > _FAR and level - value < _WORTH_GOING_FAR:
             break
-        if length * rise < 1e-15 * abs(height) + 1e-20:
-            return None
-        shortfall = height + length * rise - level
-        length *= min(max(0.5 * length * rise / shortfall, 0.1), 0.5) if shortfall > 0 else 0.1
-    else:
-        return None
-    # Scales can be wrong by many powers of ten, so a step that is still rising is stretched.
-    if length == first and new_slope.dot(slope) > 0.3 * rise:
-        stride, before = float(np.abs(direction * step_limited).max()), height
-        for _ in range(80):
-            if length * stride > 2 and level - before < 0.03:
-                break
-            before = level
-            farther = point + 2 * length * direction
-            higher, far_slope = surface.slope(farther, basis)
-            if not (higher > level + 1e-6 and isfinite(far_slope.dot(far_slope))):
-                break
-            length, trial, level, new_slope = 2 * length, farther, higher, far_slope
-    return length, trial, level, new_slope
+        higher, farther = trial(2 * length)
+        if not higher > level + TIE.absolute:
+            break
+        value, length, level, state = level, 2 * length, higher, farther
+    return length, level, state

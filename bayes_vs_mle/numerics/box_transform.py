@@ -1,18 +1,18 @@
-"""Logarithms and log odds, which open a box onto the whole space."""
+"""Logarithms and log odds, which map a box onto the whole space."""
 
 from dataclasses import replace
 from math import exp, inf, log, log1p
-from typing import Any
 
 import numpy as np
 
-from bayes_vs_mle.numerics.objective import Constraints, Matrix, Objective, Vector
+from bayes_vs_mle.numerics.differences import Matrix, Vector
+from bayes_vs_mle.numerics.objective import Objective, Pushforward
 
 _LOOPED = 8  # Up to this many bounded coordinates, a Python loop beats NumPy's overhead.
-_LARGEST = 300.0
+_LARGEST = 300.0  # logarithm
 
 
-def unfold_one(
+def constrain_one(
     level: float, origin: float, span: float, high: float, both: bool
 ) -> tuple[float, float, float, float]:
     """One bounded coordinate, its derivative, and the log Jacobian's derivative and value."""
@@ -21,19 +21,18 @@ def unfold_one(
         return origin + span * ratio, span * ratio, 1.0, level
     left = 1 / (1 + ratio)
     point = high - span * left if level > 0 else origin + span * ratio * left
-    volume = log(span) - abs(level) - 2 * log1p(exp(-abs(level)))
-    return point, span * ratio * left * left, 2 * left - 1, volume
+    log_jacobian = log(span) - abs(level) - 2 * log1p(exp(-abs(level)))
+    return point, span * ratio * left * left, 2 * left - 1, log_jacobian
 
 
 class BoxTransform:
-    """Maps free coordinates u to a point of the box; only `chosen` bounded coordinates bend."""
+    """Maps free coordinates to a point of the box. Only the `chosen` bounded ones are changed."""
 
     def __init__(self, lower: Vector, upper: Vector, chosen: Vector | bool = True) -> None:
         has_low, has_high = np.isfinite(lower) & chosen, np.isfinite(upper) & chosen
-        self.bounded = has_low | has_high
+        self.bounded, self.two_sided = has_low | has_high, has_low & has_high
         self._index = np.flatnonzero(self.bounded)
-        self._low, self._high = lower[self._index], upper[self._index]
-        self._both = (has_low & has_high)[self._index]
+        self._high, self._both = upper[self._index], self.two_sided[self._index]
         self._origin = np.where(has_low, lower, upper)[self._index]
         self._span = np.where(has_low, np.where(has_high, upper - lower, 1.0), -1.0)[self._index]
         columns = (self._index, self._origin, self._span, self._high, self._both)
@@ -42,74 +41,52 @@ class BoxTransform:
 
     def free(self, point: Vector) -> Vector:
         free, x = point.copy(), point[self._index]
-        far = np.where(self._both, self._high - x, 1.0)
-        free[self._index] = np.log(abs(x - self._origin) / far)
+        rest = np.where(self._both, self._high - x, 1.0)
+        free[self._index] = np.log(abs(x - self._origin) / rest)
         return free
 
+    def free_basis(self, free: Vector, basis: Matrix) -> Matrix:
+        """Directions in the free coordinates, from directions in the box."""
+        return basis / self.constrain(free)[1][:, None]
+
     def point(self, free: Vector) -> Vector:
-        return self.unfold(free)[0]
+        return self.constrain(free)[0]
 
     def points(self, free: Matrix) -> Matrix:
         """As `point`, for any array whose last axis runs over the coordinates."""
         points = free.copy()
-        points[..., self._index] = self._bounded(free[..., self._index])[0]
+        points[..., self._index] = self._constrained(free[..., self._index])[0]
         return points
 
-    def is_endless(self, index: int, side: int) -> bool:
-        """Whether the point goes to infinity when the free coordinate does, on that side."""
-        return not self.bounded[index] or (side > 0 and not self._both[self._index == index][0])
-
-    def _bounded(self, free: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    def _constrained(self, free: Matrix) -> tuple[Matrix, Matrix, Matrix]:
         odds = np.exp(np.minimum(free, _LARGEST))
         rest = np.where(self._both, 1 / (1 + odds), 1.0)
-        rise = self._span * odds * rest
-        near_top = self._both & (free > 0)
-        return np.where(near_top, self._high - self._span * rest, self._origin + rise), rise, rest
+        gap, near_top = self._span * odds * rest, self._both & (free > 0)
+        return np.where(near_top, self._high - self._span * rest, self._origin + gap), gap, rest
 
-    def unfold(self, free: Vector) -> tuple[Vector, Vector, float, Vector]:
+    def constrain(self, free: Vector) -> tuple[Vector, Vector, float, Vector]:
         """The point, its derivative in each coordinate, the log Jacobian and its gradient."""
-        point, pull = free.copy(), np.zeros(len(free))
-        stretch = self._ones.copy()
+        point, slopes, gradient, total = free.copy(), self._ones.copy(), np.zeros(len(free)), 0.0
         if len(self.rows) > _LOOPED:
-            point[self._index], rise, rest = self._bounded(free[self._index])
-            stretch[self._index] = rise * rest
-            pull[self._index] = 2 * rest - 1
-            shrink = np.log(abs(self._span)) + free[self._index] + 2 * np.log(rest)
-            return point, stretch, float(shrink.sum()), pull
-        volume = 0.0
-        for at, origin, span, high, both in self.rows:
-            point[at], stretch[at], pull[at], more = unfold_one(
-                free.item(at), origin, span, high, both
-            )
-            volume += more
-        return point, stretch, volume, pull
+            point[self._index], gap, rest = self._constrained(free[self._index])
+            slopes[self._index], gradient[self._index] = gap * rest, 2 * rest - 1
+            logs = np.log(abs(self._span)) + free[self._index] + 2 * np.log(rest)
+            return point, slopes, float(logs.sum()), gradient
+        for at, *row in self.rows:
+            point[at], slopes[at], gradient[at], more = constrain_one(free.item(at), *row)
+            total += more
+        return point, slopes, total, gradient
 
-    def surface(self, inner: Objective, jacobian: bool = False) -> Objective:
-        """`inner` in free coordinates; as a density, with `jacobian`."""
+    def objective(self, inner: Objective, as_density: bool = False) -> Objective:
+        """`inner` in free coordinates; `as_density` adds the log Jacobian."""
         if not self.rows:
             return inner
 
-        def place(free: Vector) -> tuple[Vector, Vector, float, Vector]:
-            point, stretch, volume, pull = self.unfold(free)
-            return inner.clip(point), stretch, volume if jacobian else 0.0, pull
+        def mapping(free: Vector) -> tuple[Vector, float, Pushforward]:
+            point, slopes, added, gradient = self.constrain(free)
+            if as_density:
+                return inner.clip(point), added, lambda b: (slopes[:, None] * b, gradient.dot(b))
+            return inner.clip(point), 0.0, lambda basis: (slopes[:, None] * basis, 0.0)
 
-        def value(free: Vector) -> float:
-            point, _, volume, _ = place(free)
-            return inner.value(point) + volume
-
-        def slope(free: Vector, basis: Matrix) -> tuple[float, Vector]:
-            point, stretch, volume, pull = place(free)
-            height, rise = inner.slope(point, stretch[:, None] * basis)
-            return height + volume, rise + pull.dot(basis) if jacobian else rise
-
-        edges = given = inner.edges
-        if given is not None:
-
-            def lagrangian(free: Vector, basis: Matrix, *duals: Vector) -> Any:
-                point, stretch, _, pull = place(free)
-                rise, *rest = given.lagrangian(point, stretch[:, None] * basis, *duals)
-                return (rise + pull.dot(basis) if jacobian else rise, *rest)
-
-            edges = Constraints(lambda free: given.sides(place(free)[0]), lagrangian)
         whole = np.full(inner.size, inf)
-        return replace(inner, value=value, slope=slope, lower=-whole, upper=whole, edges=edges)
+        return replace(inner.composed(mapping), lower=-whole, upper=whole)

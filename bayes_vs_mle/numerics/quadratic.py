@@ -1,17 +1,22 @@
-"""Maximise a concave quadratic with kinks and walls.
+"""The quadratic programme of an SQP step: maximise g'p - p'Qp / 2 with kinks and constraints.
 
-Both are rows r = offset + J p with a multiplier in a box: [-w, w] for a kink of weight w, and
-[0, inf) for a wall. At the optimum g - Q p + J' m = 0; a multiplier sits at the bottom of its box
-where r > 0, at the top where r < 0, and anywhere between where r = 0, an active row.
+Both are rows r = offset + J p with a multiplier m in a box: [-w, w] for a kink, which subtracts w
+|r|, and [0, inf) for a constraint, r >= 0. At the optimum g - Q p + J'm = 0. A multiplier is at the
+bottom of its box where r > 0, at the top where r < 0, and anywhere between on an active row, r = 0.
+The two methods are those of Nocedal and Wright (2006), sections 16.5 and 16.6.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_vs_mle.numerics.objective import Matrix, Vector
+from bayes_vs_mle.numerics.differences import Matrix, Vector
 
-_FIRST_WALLS = 40
+_BATCH = 40  # constraints that join the problem at once
+_MOST_PIVOTS, _MOST_BARRIER_STEPS = 26, 80
+_CROSSED, _OUT_OF_BOX, _CLOSED_GAP = 1e-11, 1e-10, 1e-13  # a row, a multiplier, the duality gap
+_FAR, _LARGEST_MULTIPLIER = 1e100, 1e8  # a row that no step can reach; in units of the gradient
+_LEAST_CENTRING, _TO_BOUNDARY = 0.01, 0.995
 
 
 @dataclass(frozen=True)
@@ -26,62 +31,66 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Solution:
+class QuadraticStep:
     step: Vector
     multipliers: Vector
     active: Vector
 
 
-def maximise(slope: Vector, bend: Matrix, rows: Rows, guess: Vector) -> Solution:
-    """The optimum of `slope @ p - p @ bend @ p / 2` and the rows; `guess` flags likely actives."""
+def solve_quadratic(
+    gradient: Vector, curvature: Matrix, rows: Rows, guess: Vector
+) -> QuadraticStep:
+    """`curvature` is Q, which must be positive definite. `guess` flags the likely active rows."""
     norms = np.sqrt(np.einsum("ij,ij->i", rows.jacobian, rows.jacobian))
-    usable = (norms > 0) & np.isfinite(norms) & (abs(rows.offset) < 1e100 * norms)
+    usable = (norms > 0) & np.isfinite(norms) & (abs(rows.offset) < _FAR * norms)
     norms = np.where(usable, norms, 1.0)
-    unit = Rows(
-        rows.offset / norms, rows.jacobian / norms[:, None], rows.low * norms, rows.high * norms
-    )
-    wall = np.isinf(rows.high)
-    chosen = usable & (~wall | guess)
-    # Of a million walls only the nearest few matter; others join when a step would cross them.
-    margins = np.where(usable & wall, unit.offset, np.inf)
-    multipliers, active = np.where(rows.offset < 0, np.where(wall, 0, rows.high), rows.low), guess
+    normals = rows.jacobian / norms[:, None]
+    unit = Rows(rows.offset / norms, normals, rows.low * norms, rows.high * norms)
+    one_sided = np.isinf(rows.high)
+    chosen = usable & (~one_sided | guess)
+    # Of a million constraints only the nearest few matter; others join once they are crossed.
+    margins = np.where(usable & one_sided, unit.offset, np.inf)
+    multipliers = np.where(rows.offset < 0, np.where(one_sided, 0, rows.high), rows.low)
     while True:
-        nearest = np.argpartition(margins, min(_FIRST_WALLS, len(margins) - 1))[:_FIRST_WALLS]
+        nearest = np.argpartition(margins, min(_BATCH, len(margins) - 1))[:_BATCH]
         chosen[nearest[np.isfinite(margins[nearest])]] = True
         part = unit[chosen]
-        found = _by_pivoting(slope, bend, part, guess[chosen]) or _by_barrier(slope, bend, part)
+        found = _by_pivoting(gradient, curvature, part, guess[chosen])
+        found = found or _by_barrier(gradient, curvature, part)
         crossed = unit.offset + unit.jacobian @ found.step
-        margins = np.where(usable & wall & ~chosen & (crossed < 0), crossed, np.inf)
+        margins = np.where(usable & one_sided & ~chosen & (crossed < 0), crossed, np.inf)
         if not np.isfinite(margins).any():
             break
     active = np.zeros_like(guess)
     multipliers[chosen], active[chosen] = found.multipliers / norms[chosen], found.active
-    return Solution(found.step, multipliers, active)
+    return QuadraticStep(found.step, multipliers, active)
 
 
-def _by_pivoting(slope: Vector, bend: Matrix, rows: Rows, active: Vector) -> Solution | None:
-    """A primal active-set method: a few pivots suffice from a good guess."""
-    size = len(slope)
+def _by_pivoting(
+    gradient: Vector, curvature: Matrix, rows: Rows, active: Vector
+) -> QuadraticStep | None:
+    """A primal active-set method; None if it cycles or takes long. From a good guess it is exact in
+    a few pivots, which halves the time of the refits behind a simulated cut-off."""
+    size = len(gradient)
     active = active.copy()
     above = (rows.offset >= 0) | np.isinf(rows.high)
     point = np.zeros(size)
-    for _ in range(2 * min(size, 10) + 6):
+    for _ in range(min(2 * size + 6, _MOST_PIVOTS)):
         multipliers = np.where(active, 0.0, np.where(above, rows.low, rows.high))
         held = rows.jacobian[active]
         if len(held) > size:
             return None
         system = np.zeros((size + len(held),) * 2)
-        system[:size, :size], system[:size, size:], system[size:, :size] = bend, -held.T, held
+        system[:size, :size], system[:size, size:], system[size:, :size] = curvature, -held.T, held
         try:
-            solved = np.linalg.solve(
-                system, np.concatenate([slope + multipliers @ rows.jacobian, -rows.offset[active]])
-            )
+            right = np.concatenate([gradient + multipliers @ rows.jacobian, -rows.offset[active]])
+            solved = np.linalg.solve(system, right)
         except np.linalg.LinAlgError:
             return None
         step, multipliers[active] = solved[:size], solved[size:]
         side = np.where(above, 1.0, -1.0)
         after = side * (rows.offset + rows.jacobian @ step)
-        crossing = ~active & (after < -1e-11 * (1 + abs(rows.offset)))
+        crossing = ~active & (after < -_CROSSED * (1 + abs(rows.offset)))
         if crossing.any():
             before = np.maximum(side * (rows.offset + rows.jacobian @ point), 0)
             fractions = np.where(crossing, before / np.where(crossing, before - after, 1), np.inf)
@@ -89,35 +98,36 @@ def _by_pivoting(slope: Vector, bend: Matrix, rows: Rows, active: Vector) -> Sol
             point, active[first] = point + fractions[first] * (step - point), True
             continue
         excess = np.maximum(rows.low - multipliers, multipliers - rows.high)
-        if not excess.size or excess.max() <= 1e-10 * (1 + abs(multipliers).max()):
-            return Solution(step, multipliers, active)
+        if not excess.size or excess.max() <= _OUT_OF_BOX * (1 + abs(multipliers).max()):
+            return QuadraticStep(step, multipliers, active)
         worst = excess.argmax()
         point, active[worst], above[worst] = step, False, multipliers[worst] < rows.low[worst]
     return None
 
 
-def _by_barrier(slope: Vector, bend: Matrix, rows: Rows) -> Solution:
-    """A primal-dual interior-point method, which ties and long lists of rows do not slow."""
-    force = 1 + float(np.linalg.norm(slope))
+def _by_barrier(gradient: Vector, curvature: Matrix, rows: Rows) -> QuadraticStep:
+    """A primal-dual interior-point method. Ties and long lists of rows do not slow it: a median
+    regression on 3,000 rows takes five times as long by pivots alone."""
+    force = 1 + float(np.linalg.norm(gradient))
     jacobian, count = rows.jacobian, len(rows.offset)
-    span = np.minimum(rows.high - rows.low, 1e8 * force)
+    span = np.minimum(rows.high - rows.low, _LARGEST_MULTIPLIER * force)
     under = np.minimum(span / 2, force)  # the multiplier's distance from each end of its box
     over = span - under
-    step = np.zeros(len(slope))
+    step = np.zeros(len(gradient))
     level = float(np.mean(abs(rows.offset) * under)) + 1
     plus = np.maximum(rows.offset, 0) + level / under  # r = plus - minus
     minus = np.maximum(-rows.offset, 0) + level / over
     reach = 0.0
-    for _ in range(80):
+    for _ in range(_MOST_BARRIER_STEPS):
         gap = float(plus @ under + minus @ over) / (2 * count)
-        if gap < 1e-13:
+        if gap < _CLOSED_GAP:
             break
-        aim = gap * max((1 - reach) ** 2 / 2, 0.01)
+        aim = gap * max((1 - reach) ** 2 / 2, _LEAST_CENTRING)
         softness = plus / under + minus / over
         miss = aim / under - aim / over - rows.offset - jacobian @ step
-        pull = slope - bend @ step + (rows.low + under + miss / softness) @ jacobian
+        pull = gradient - curvature @ step + (rows.low + under + miss / softness) @ jacobian
         try:
-            move = np.linalg.solve(bend + jacobian.T @ (jacobian / softness[:, None]), pull)
+            move = np.linalg.solve(curvature + jacobian.T @ (jacobian / softness[:, None]), pull)
         except np.linalg.LinAlgError:
             break
         shift = (miss - jacobian @ move) / softness
@@ -127,9 +137,9 @@ def _by_barrier(slope: Vector, bend: Matrix, rows: Rows) -> Solution:
         worst = max(float((-change / size).max()) for change, size in pairs)
         if not np.isfinite(worst):
             break
-        reach = 0.995 / max(worst, 0.995)
+        reach = _TO_BOUNDARY / max(worst, _TO_BOUNDARY)
         step, under, over = step + reach * move, under + reach * shift, over - reach * shift
         plus, minus = plus + reach * more, minus + reach * less
     active = plus + minus < np.minimum(under, over)
     ends = np.where(under < over, rows.low, rows.low + span)
-    return Solution(step, np.where(active, rows.low + under, ends), active)
+    return QuadraticStep(step, np.where(active, rows.low + under, ends), active)

@@ -1,19 +1,38 @@
-"""Climb a surface with kinks and walls by sequential quadratic programming, landing on them."""
+"""Ascend an objective with kinks and constraints by sequential quadratic programming.
+
+Each step solves a quadratic model of the Lagrangian with the kinks and constraints linearised. A
+second-order correction then puts it exactly on the active ones (Nocedal and Wright, 2006, chapter
+18).
+"""
 
 from dataclasses import dataclass, replace
-from math import isfinite
+from functools import partial
+from math import inf, isfinite
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_vs_mle.numerics.bfgs import Ascent, AscentOptions, is_fading
-from bayes_vs_mle.numerics.hessian import difference_step, symmetric
-from bayes_vs_mle.numerics.objective import Constraints, Matrix, Objective, Vector
-from bayes_vs_mle.numerics.quadratic import Rows, maximise
+from bayes_vs_mle.numerics.bfgs import Ascent, is_fading
+from bayes_vs_mle.numerics.differences import Matrix, Vector, jacobian
+from bayes_vs_mle.numerics.hessian import forward_steps, symmetric
+from bayes_vs_mle.numerics.line_search import backtrack, bounded_length
+from bayes_vs_mle.numerics.objective import Constraints, Objective
+from bayes_vs_mle.numerics.quadratic import Rows, solve_quadratic
+from bayes_vs_mle.numerics.tolerances import GAIN, AscentOptions, Resolution
+
+_DAMPING, _LEAST_DAMPING, _DAMPING_FACTOR = 1e-2, 1e-7, 30  # a floor under the model's curvature
+_LEAST_EIGENVALUE = Resolution(1e-2, 1e-12)  # given the largest
+_ROUNDING_ULPS = 45  # in the promised gain, which sums over the kinks
+_DEPENDENT_ROWS = 1e-10  # a relative singular value
+_TRIES, _MOST_CORRECTIONS = 25, 12
 
 
 @dataclass(frozen=True)
 class ActiveSet:
-    """The kinks and walls that a point rests on; `active` runs over kinks, then walls."""
+    """The kinks and constraints that a point rests on. `active` runs over both, kinks first.
+
+    An active kink's sign lies between -1 and 1, where it makes the gradient zero.
+    """
 
     signs: Vector
     multipliers: Vector
@@ -21,148 +40,119 @@ class ActiveSet:
     normals: Matrix  # the active rows' derivatives along the ascent's basis
 
     @property
-    def on_kink(self) -> bool:
-        return bool(self.active[: len(self.signs)].any())
+    def kinks(self) -> Vector:
+        return self.active[: len(self.signs)]
 
     @property
-    def walls(self) -> Vector:
+    def constraints(self) -> Vector:
         return self.active[len(self.signs) :]
 
-    def smoothed(self, surface: Objective) -> Objective:
-        """The Lagrangian: smooth here, and stationary along the edges in contact."""
-        edges = surface.edges
-        assert edges is not None
+    def lagrangian(self, objective: Objective) -> Objective:
+        """An objective whose gradient is smooth here, and zero along the active set."""
+        given = objective.constraints
+        assert given is not None
 
-        def slope(point: Vector, basis: Matrix) -> tuple[float, Vector]:
-            return 0.0, edges.lagrangian(point, basis, self.signs, self.multipliers)[0]
+        def gradient(point: Vector, basis: Matrix) -> tuple[float, Vector]:
+            return 0.0, given.lagrangian(point, basis, self.signs, self.multipliers)[0]
 
-        return replace(surface, slope=slope, edges=None)
+        return replace(objective, gradient=gradient, constraints=None)
 
 
-def climb_edges(
-    surface: Objective, point: Vector, basis: Matrix, plan: AscentOptions, step_limited: Vector
+class _Step(NamedTuple):
+    move: Vector
+    back: Any  # the inverse Jacobian of the active rows
+    active: Vector
+    offsets: Vector  # of those rows
+
+
+def sqp(
+    objective: Objective, point: Vector, basis: Matrix, options: AscentOptions, logarithmic: Vector
 ) -> tuple[Ascent, ActiveSet]:
-    """As `climb`, for a surface with edges."""
-    edges = surface.edges
-    assert edges is not None
-    height = surface.value(point)
-    kinks, walls = edges.sides(point)
-    count = len(kinks)
-    signs, multipliers = np.where(kinks < 0, -1.0, 1.0), np.zeros(len(walls))
-    active = np.zeros(count + len(walls), bool)
-    active_set = ActiveSet(signs, multipliers, active, basis[:0])
-    damping, arrived, settled = 1e-2, not basis.shape[1], False
-    for _ in range(plan.steps // 3 if basis.shape[1] and isfinite(height) else 0):
-        slope, offsets, weights, bend, jacobian = _linearised(
-            edges, point, basis, signs, multipliers
-        )
-        if not np.isfinite(slope).all():
+    """As `bfgs`, for an objective with `constraints`."""
+    given = objective.constraints
+    assert given is not None
+    value, (kinks, margins) = objective.value(point), given.sides(point)
+    count, none = len(kinks), np.zeros(len(margins))
+    inactive = np.zeros(count + len(margins), bool)
+    state = ActiveSet(np.where(kinks < 0, -1.0, 1.0), none, inactive, basis[:0])
+    damping, arrived = _DAMPING, not basis.shape[1]
+    for _ in range(options.iterations // 3 if not arrived and isfinite(value) else 0):
+        gradient, offsets, weights, matrix, normals = _linearised(given, point, basis, state)
+        if not np.isfinite(gradient).all():
             break
-        sharp = np.maximum(-weights, 0)  # A kink that opens upwards cannot hold a maximum.
-        duals = np.concatenate([-sharp * signs, multipliers])
-        slope = slope - duals @ jacobian
-        # A kink that only just holds leaves a long tail on one side.
-        grip = np.where(active[:count], np.maximum((1 - signs**2) / 1.5, 0.05), 1)
-        nearby = grip * sharp / np.hypot(1, sharp * offsets[:count])
-        turn, bend = _metric(bend, jacobian, np.concatenate([nearby, multipliers]), active, damping)
-        basis, slope, jacobian = basis @ turn, slope @ turn, jacobian @ turn
-        low = np.concatenate([-sharp, np.zeros(len(walls))])
-        high = np.concatenate([sharp, np.full(len(walls), np.inf)])
-        counted = high > 0
-        jacobian[~counted] = 0
-        solution = maximise(slope, bend, Rows(offsets, jacobian, low, high), active & counted)
-        # The scales depend on the edges in contact, so a cold climb sees each set of them twice.
-        familiar = plan.warm or np.array_equal(active, solution.active)
-        step, active = solution.step, solution.active
-        after = offsets + jacobian @ step
-        gain = slope @ step - sharp @ (abs(after[:count]) - abs(offsets[:count]))
-        resting = np.clip(-solution.multipliers[:count] / np.where(sharp > 0, sharp, 1), -1, 1)
-        multipliers = solution.multipliers[count:]
-        arrived = gain < plan.tolerance + 1e-14 * abs(height)
-        move = basis @ step
-        length = 4 / max(4.0, float(np.abs(move * step_limited).max()))
-        back = basis @ np.linalg.pinv(jacobian[active], 1e-10) if active.any() else basis[:, :0]
-        for _ in range(25):
-            wanted = (1 - length) * offsets[active]
-            trial = _landed(edges, point + length * move, back, active, wanted)
-            level = surface.value(trial)
-            slack = 1e-9 + 1e-13 * abs(height) if arrived else -1e-4 * length * gain
-            if level >= height - slack or arrived:
-                break
-            length /= 3
-        moved = level >= height - slack
-        if moved:
-            point, height = trial, level
-        signs = np.where(edges.sides(point)[0] < 0, -1.0, 1.0)
+        weights = np.maximum(-weights, 0)  # A kink that opens upwards cannot hold a maximum.
+        gradient = gradient - np.concatenate([-weights * state.signs, state.multipliers]) @ normals
+        nearby = np.append(weights / np.hypot(1, weights * offsets[:count]), state.multipliers)
+        turn, matrix = _rescaled(matrix, normals[nearby > 0] * nearby[nearby > 0, None], damping)
+        basis, gradient, normals = basis @ turn, gradient @ turn, normals @ turn
+        low, high = np.concatenate([-weights, none]), np.concatenate([weights, none + inf])
+        normals[high == 0] = 0
+        rows = Rows(offsets, normals, low, high)
+        solved = solve_quadratic(gradient, matrix, rows, state.active & (high > 0))
+        active, after = solved.active, offsets + normals @ solved.step
+        gain = gradient @ solved.step - weights @ (abs(after[:count]) - abs(offsets[:count]))
+        arrived = options.has_arrived(gain, value, _ROUNDING_ULPS)
+        move = basis @ solved.step
+        back = basis @ np.linalg.pinv(normals[active], _DEPENDENT_ROWS) if active.any() else None
+        trial = partial(_corrected, objective, point, _Step(move, back, active, offsets[active]))
+        length = bounded_length(move, logarithmic)
+        # On arrival, values no longer tell the points apart, and the step serves only to land.
+        floor, slope, tries = (value - GAIN.at(value), 0.0, 1) if arrived else (value, gain, _TRIES)
+        found = backtrack(trial, floor, slope, length, tries)
+        length, value, point = found or (length if arrived else 0.0, value, point)
+        signs = np.where(given.sides(point)[0] < 0, -1.0, 1.0)
         if length == 1:
-            signs = np.where(active[:count], resting, signs)
-        active_set = ActiveSet(signs, multipliers, active, jacobian[active])
-        if plan.wary and not arrived and is_fading(gain, basis, step_limited):
-            return Ascent(point, height, basis, True, paused=True), active_set
-        confirmed, settled = settled and arrived, arrived
-        if (
-            (arrived and (familiar or confirmed))
-            or (not moved and damping >= 1)
-            or (plan.known and plan.known(point, height))
-        ):
+            resting = -solved.multipliers[:count] / np.where(weights > 0, weights, 1)
+            signs = np.where(active[:count], np.clip(resting, -1, 1), signs)
+        state = ActiveSet(signs, solved.multipliers[count:], active, normals[active])
+        if options.pause and not arrived and is_fading(gain, basis, logarithmic):
+            return Ascent(point, value, basis, True, paused=True), state
+        if arrived or (not found and damping >= 1) or (options.stop and options.stop(point, value)):
             break
-        damping = max(damping / 30, 1e-7) if length == 1 else min(max(damping * 30, 1e-2), 1.0)
-    return Ascent(point, height, basis, bool(arrived)), active_set
+        raised = min(max(damping * _DAMPING_FACTOR, _DAMPING), 1.0)
+        damping = max(damping / _DAMPING_FACTOR, _LEAST_DAMPING) if length == 1 else raised
+    return Ascent(point, value, basis, bool(arrived)), state
 
 
 def _linearised(
-    edges: Constraints, point: Vector, basis: Matrix, signs: Vector, multipliers: Vector
+    given: Constraints, point: Vector, basis: Matrix, state: ActiveSet
 ) -> tuple[Vector, Vector, Vector, Matrix, Matrix]:
-    slope, kinks, walls, weights = edges.lagrangian(point, basis, signs, multipliers)
-    offsets = np.concatenate([kinks, walls])
-    size = basis.shape[1]
-    bend, jacobian = np.zeros((size, size)), np.zeros((size, len(offsets)))
-    for index, step in enumerate(difference_step(point, basis, slope)):
-        for _ in range(12):
-            moved = point + step * basis[:, index]
-            ahead, kinks, walls, _ = edges.lagrangian(moved, basis, signs, multipliers)
-            if isfinite(ahead.dot(ahead)):
-                bend[index] = (slope - ahead) / step
-                jacobian[index] = (np.concatenate([kinks, walls]) - offsets) / step
-                break
-            step /= -10
-    return slope, offsets, weights, symmetric(bend), np.nan_to_num(jacobian.T, copy=False)
+    """The Lagrangian's gradient, the rows, the kinks' weights, -H and the rows' Jacobian."""
+
+    def stacked(at: Vector) -> Vector:
+        return np.concatenate(given.lagrangian(at, basis, state.signs, state.multipliers)[:3])
+
+    *parts, weights = given.lagrangian(point, basis, state.signs, state.multipliers)
+    here, size = np.concatenate(parts), basis.shape[1]
+    rows = jacobian(stacked, point, basis, forward_steps(point, basis, here[:size]), here)
+    return here[:size], here[size:], weights, -symmetric(rows[:, :size]), rows[:, size:].T
 
 
-def _metric(
-    bend: Matrix, jacobian: Matrix, strengths: Vector, active: Vector, damping: float
-) -> tuple[Matrix, Matrix]:
-    """A better basis, and a positive curvature in it.
+def _rescaled(matrix: Matrix, rows: Matrix, damping: float) -> tuple[Matrix, Matrix]:
+    """A change of basis, and `matrix` made positive definite in the new one.
 
-    An edge of strength w confines a parameter to within 1/w, so one that near sets the scale.
+    A row of weight w confines a parameter to within 1/w, so nearby `rows` add to the curvature.
     """
-    used = strengths > 0
-    scaled = jacobian[used] * strengths[used, None]
-    bends, axes = np.linalg.eigh(bend)
-    sizes, directions = np.linalg.eigh((axes * abs(bends)) @ axes.T + scaled.T @ scaled)
-    turn = directions / np.sqrt(np.maximum(sizes, max(1e-2, 1e-12 * sizes.max())))
-    if bends[0] < -1e-6:  # Stiffening across the active edges leaves the curvature along them.
-        held = jacobian[active] * strengths[active, None]
-        bend = bend + 10 * held.T @ held
-    bends, axes = np.linalg.eigh(turn.T @ bend @ turn)
-    return turn, (axes * np.maximum(abs(bends), damping)) @ axes.T
+    values, axes = np.linalg.eigh(matrix)
+    sizes, directions = np.linalg.eigh((axes * abs(values)) @ axes.T + rows.T @ rows)
+    turn = directions / np.sqrt(np.maximum(sizes, _LEAST_EIGENVALUE.at(sizes.max())))
+    values, axes = np.linalg.eigh(turn.T @ matrix @ turn)
+    return turn, (axes * np.maximum(abs(values), damping)) @ axes.T
 
 
-def _landed(
-    edges: Constraints, point: Vector, back: Matrix, active: Vector, wanted: Vector
-) -> Vector:
-    """`point` moved until the active rows take the wanted values, and no wall is negative."""
-    if not active.any():
-        return point
-    margin, worst, positions = np.zeros(len(wanted)), np.inf, np.flatnonzero(active)
-    for attempt in range(12):
-        kinks, walls = edges.sides(point)
-        rows = np.concatenate([kinks, walls])[active]
-        outside = (positions >= len(kinks)) & (rows < 0)
-        miss = float(abs(rows - wanted).max())
+def _corrected(objective: Objective, point: Vector, step: _Step, length: float) -> tuple[Any, Any]:
+    """The value and point after this share of a step, with the active rows where it meant them."""
+    assert objective.constraints is not None
+    point, wanted, active = point + length * step.move, (1 - length) * step.offsets, step.active
+    inwards, worst = np.zeros(len(wanted)), inf
+    for turn in range(_MOST_CORRECTIONS if active.any() else 0):
+        kinks, margins = objective.constraints.sides(point)
+        rows = np.concatenate([kinks, margins])[active]
+        outside = (np.flatnonzero(active) >= len(kinks)) & (rows < 0)
+        miss = abs(rows - wanted).max()
         if not isfinite(miss) or (not outside.any() and (miss == 0 or miss > worst / 4)):
             break
-        if attempt > 1:
-            margin = np.where(outside, 3 * margin - rows, margin)
-        point, worst = point - back @ (rows - wanted - margin), miss
-    return point
+        if turn > 1:  # Rounding can keep a margin just negative, as under uniform noise.
+            inwards = np.where(outside, 3 * inwards - rows, inwards)
+        point, worst = point - step.back @ (rows - wanted - inwards), miss
+    return objective.value(point), point

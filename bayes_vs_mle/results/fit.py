@@ -37,6 +37,18 @@ class Later[T]:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    """One thing that a fit tried. `evaluations` counts those of the density or its gradient."""
+
+    step: str
+    outcome: str
+    evaluations: int = 0
+
+    def __str__(self) -> str:
+        return for_stdout(f"{self.step}: {self.outcome} ({self.evaluations:,} evaluations)")
+
+
+@dataclass(frozen=True)
 class Diagnostics:
     """ArviZ's verdict on one quantity's draws. `mcse` is the Monte Carlo error of the median."""
 
@@ -75,6 +87,7 @@ class Fit(Mapping[str, Estimate]):
     log_likelihood: float = nan
     sampling: Sampling | None = None
     long_estimates: Later[Mapping[str, Estimate]] = field(default_factory=lambda: Later(dict))
+    attempts: tuple[Attempt, ...] = ()
 
     def __getitem__(self, label: str) -> Estimate:
         if label in self.estimates:

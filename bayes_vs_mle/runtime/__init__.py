@@ -1,14 +1,7 @@
 """How work is run: the executor that shares it among processes, and the handling of failures."""
 
-from bayes_vs_mle.runtime.executor import (
-    WORKERS_DIE,
-    as_finished,
-    can_fork,
-    is_repeatable,
-    is_worker,
-    shared_out,
-    workers_for,
-)
+from bayes_vs_mle.runtime.attempts import AttemptLog
+from bayes_vs_mle.runtime.executor import can_fork, is_repeatable, shared_out, workers_for
 from bayes_vs_mle.runtime.failures import (
     GraphError,
     NumericalError,
@@ -16,6 +9,7 @@ from bayes_vs_mle.runtime.failures import (
     is_from_model,
     is_numerical,
     logger,
+    may_be_ours,
     passed_evaluator,
     passed_user_code,
     quietly,

@@ -1,13 +1,18 @@
-"""Share work among the cores, if possible by forking, so that workers inherit all that is built."""
+"""One executor: work is shared among forked processes, fresh ones or a Dask cluster.
+
+Forks inherit all that is built, so they come first. All three pools give the same replies, so that
+warnings, errors and the deaths of workers are handled once.
+"""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import uuid
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from functools import cache
 from multiprocessing.connection import Connection, wait
@@ -25,13 +30,19 @@ from bayes_vs_mle.errors import InputError
 type _Reply = tuple[Any, bytes] | None
 type _Replies = Generator[tuple[int, _Reply]]
 type _Job = Callable[[Any], Any]
+type _Pool = Callable[[_Job, list[tuple[int, Any]], int], _Replies]
 
-_WORTH_FORKING_SECONDS = 0.3
+_WORTH_FORKING_SECONDS, _WORTH_SPAWNING_SECONDS = 0.3, 12.0
+_REPEATABILITY_SEEDS = 8
+_CONNECT_SECONDS = 10
 _MOST_ATTEMPTS = 3  # at an item whose worker dies
-WORKERS_DIE = (
+_WORKERS_DIE = (
     "worker processes died repeatedly on the same work: either the memory ran out, or a function "
     "of yours crashes or ends its process"
 )
+
+_received: dict[str, _Job] = {}  # in a worker that was not forked
+_one_at_a_time = threading.Lock()  # PyTensor's graphs are not safe to build from several threads.
 
 
 def is_worker() -> bool:
@@ -52,49 +63,45 @@ def is_repeatable(draw: Callable[[np.random.Generator], Iterable[Any]]) -> bool:
     def outcome(seed: int) -> list[bytes]:
         return [np.asarray(array).tobytes() for array in draw(np.random.default_rng(seed))]
 
-    return all(outcome(seed) == outcome(seed) for seed in range(8))
+    return all(outcome(seed) == outcome(seed) for seed in range(_REPEATABILITY_SEEDS))
 
 
-def workers_for(seconds: float) -> int:
-    """How many processes work that is estimated to take this long repays."""
-    return joblib.cpu_count() if seconds > _WORTH_FORKING_SECONDS and can_fork() else 1
+def workers_for(seconds: float, picklable: bool = False) -> int:
+    """How many processes work of this estimated length repays. Fresh ones need a pickled job."""
+    can_spawn = picklable and seconds > _WORTH_SPAWNING_SECONDS and not is_worker()
+    repays = can_spawn or (seconds > _WORTH_FORKING_SECONDS and can_fork())
+    return joblib.cpu_count() if repays else 1
 
 
 def shared_out[Item, Result](
-    job: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Iterator[Result]:
-    """`job` of each item, in order. Results are pickled, and what else `job` changes may be lost.
+    job: Callable[[Item], Result],
+    items: Sequence[Item],
+    workers: int,
+    *,
+    ordered: bool = True,
+    scheduler: Any = None,
+) -> Generator[Result]:
+    """`job` of each item, in order or as they finish. What else `job` changes may be lost.
 
-    Every job runs on one thread, so that its rounding does not depend on the number of workers.
+    `scheduler` is a Dask address or client. Every job runs on one thread, so that its rounding does
+    not depend on the number of workers.
     """
-    workers = min(workers, len(items))
     with _thread_pools().limit(limits=1):
-        if workers < 2:
+        if scheduler is not None:
+            replies = _on_cluster(job, list(enumerate(items)), scheduler)
+        elif min(workers, len(items)) > 1:
+            replies = _with_retries(_forked if can_fork() else _spawned, job, items, workers)
+        else:
             yield from map(job, items)
             return
         early: dict[int, _Reply] = {}
         turn, seen = 0, dict[Any, Any]()
-        with closing(_with_retries(_forked, job, items, workers)) as replies:
+        with closing(replies):
             for at, reply in replies:
                 early[at] = reply
-                while turn in early:
-                    yield _result(job, items[turn], early.pop(turn), seen)
+                while (due := turn if ordered else at) in early:
+                    yield _result(job, items[due], early.pop(due), seen)
                     turn += 1
-
-
-def as_finished[Item, Result](
-    job: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Generator[Result]:
-    """As `shared_out`, in any order. Where forking is unsafe, fresh processes get `job` pickled."""
-    workers = min(workers, len(items))
-    if workers < 2:
-        yield from shared_out(job, items, 1)
-        return
-    seen: dict[Any, Any] = {}
-    replies = _with_retries(_forked if can_fork() else _spawned, job, items, workers)
-    with _thread_pools().limit(limits=1), closing(replies):
-        for at, reply in replies:
-            yield _result(job, items[at], reply, seen)
 
 
 @cache
@@ -102,12 +109,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _with_retries(
-    pool: Callable[[_Job, list[tuple[int, Any]], int], _Replies],
-    job: _Job,
-    items: Sequence[Any],
-    workers: int,
-) -> _Replies:
+def _with_retries(pool: _Pool, job: _Job, items: Sequence[Any], workers: int) -> _Replies:
     """Each item's place and reply. Lost work never runs here, as it may be what kills."""
     waiting, failures = dict(enumerate(items)), Counter[int]()
     while waiting:
@@ -120,16 +122,51 @@ def _with_retries(
             first = min(waiting, default=-1)
             failures[first] += 1
             if failures[first] == _MOST_ATTEMPTS:
-                raise InputError(WORKERS_DIE) from None
+                raise InputError(_WORKERS_DIE) from None
             if failures[first] == _MOST_ATTEMPTS - 1:
                 workers = max(workers // 2, 1)  # They may be short of memory.
 
 
 def _spawned(job: _Job, tasks: list[tuple[int, Any]], workers: int) -> _Replies:
+    shipped = uuid.uuid4().hex, cloudpickle.dumps(job)
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         # Asked for one worker, joblib would use this process.
         parallel = joblib.Parallel(max(workers, 2), return_as="generator_unordered", batch_size=1)
-        yield from parallel(joblib.delayed(_run)(job, *task) for task in tasks)
+        yield from parallel(joblib.delayed(_run_shipped)(*shipped, *task) for task in tasks)
+
+
+def _on_cluster(job: _Job, tasks: list[tuple[int, Any]], scheduler: Any) -> _Replies:
+    """Dask itself reruns the work of a worker that is lost."""
+    try:
+        from dask.distributed import Client, KilledWorker, as_completed
+    except ImportError as error:
+        raise InputError("a scheduler needs Dask: pip install 'bayes-vs-mle[dask]'") from error
+    client, futures, token = scheduler, [], uuid.uuid4().hex
+    try:
+        if isinstance(scheduler, str):
+            client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {scheduler}") from error
+    try:
+        # As a task, not scattered data, the job survives the loss of the worker that holds it.
+        shipped = client.submit(bytes, cloudpickle.dumps(job), pure=False)
+        futures = [client.submit(_run_shipped, token, shipped, *task, pure=False) for task in tasks]
+        yield from (future.result() for future in as_completed(futures, loop=client.loop))
+    except KilledWorker as error:
+        raise InputError(_WORKERS_DIE) from error
+    finally:
+        client.cancel(futures)
+        if client is not scheduler:
+            client.close()
+
+
+def _run_shipped(token: str, job: bytes, at: int, item: Any) -> tuple[int, _Reply]:
+    """A worker unpickles each job once, since that may build a model."""
+    with _one_at_a_time:
+        if token not in _received:
+            _received.clear()
+            _received[token] = cloudpickle.loads(job)
+        return _run(_received[token], at, item)
 
 
 def _forked(job: _Job, tasks: list[tuple[int, Any]], workers: int) -> _Replies:

@@ -21,7 +21,7 @@ _LIBRARIES = {
     "joblib", "llvmlite", "multipledispatch", "numba", "numpy", "nutpie", "pandas", "pyarrow",
     "pymc", "pytensor", "rich", "scipy", "threadpoolctl", "xarray",
 }  # fmt: skip
-_EVALUATORS = {"bayes_vs_mle.graph.interpreter", "bayes_vs_mle.backend.program"}
+_EVALUATORS = {"bayes_vs_mle.graph.interpreter", "bayes_vs_mle.backend.expressions"}
 # Python's math module, SciPy and LAPACK report these under no type of their own.
 _OUT_OF_DOMAIN = re.compile(
     "math domain error$|expected a (positive|nonnegative|finite) input|expected argument value |"
@@ -83,6 +83,14 @@ def from_model(error: Exception, where: str) -> Exception:
 
 def is_from_model(error: BaseException) -> bool:
     return hasattr(error, _MARK)
+
+
+def may_be_ours(error: Exception) -> bool:
+    """Whether a fault in this library could have raised `error`."""
+    if isinstance(error, GraphError):
+        return True
+    theirs = isinstance(error, InputError | MemoryError | OSError)
+    return not (theirs or is_from_model(error) or passed_user_code(error))
 
 
 def summary(error: BaseException) -> str:

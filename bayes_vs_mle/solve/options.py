@@ -51,7 +51,7 @@ class Options:
 
 def read_target(target: Target, options: Options) -> Density:
     """The density of a model or a problem."""
-    start, latent = options.start, options.latent
+    start, latent, potentials = options.start, options.latent, options.potentials
     if isinstance(target, Problem):
         start = {**(target.start or {}), **(start or {})}
         latent = target.latent if latent is None else latent
@@ -59,9 +59,7 @@ def read_target(target: Target, options: Options) -> Density:
     if not isinstance(target, pm.Model):
         raise InputError(f"expected a pm.Model or a Problem; got {type(target).__name__}")
     with quietly():
-        density = verified_density(
-            target, start=start, latent=latent, potentials=options.potentials
-        )
+        density = verified_density(target, start=start, latent=latent, potentials=potentials)
     known = {*density.main.labels, *density.main.slices}
     for name in options.profile if isinstance(options.profile, Sequence) else ():
         if name not in known:

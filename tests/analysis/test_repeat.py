@@ -17,7 +17,7 @@ from dask.distributed import Client, LocalCluster
 from scipy import stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.analysis import workers
+from bayes_vs_mle.analysis import repeat
 from bayes_vs_mle.runtime.executor import can_fork, is_worker
 
 VALUES = np.array([2.7, 0.6, 2.7, 3.2, 1.7, 1.0, 2.1, 1.8, 1.6, 2.3])
@@ -138,15 +138,15 @@ def test_two_workers_give_the_same_study(alone):
 
 
 def test_an_interrupted_study_goes_on(alone, monkeypatch):
-    real, batches = workers.run_batch, []
+    real, batches = repeat.run_batch, []
 
     def interrupted(*arguments):
-        batches.append(arguments[1])
+        batches.append(arguments[2])
         if len(batches) == 4:
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(workers, "run_batch", interrupted)
+    monkeypatch.setattr(repeat, "run_batch", interrupted)
     with pytest.raises(bvm.StudyInterrupted) as stop:
         bvm.repeat(normal_mean(), workers=1, **SMALL)
     path = stop.value.checkpoint
@@ -160,7 +160,9 @@ def test_an_interrupted_study_goes_on(alone, monkeypatch):
 
 
 def test_a_checkpoint_of_format_1_goes_on(tmp_path):
-    path = Path(shutil.copy(Path(__file__).parent / "fixtures" / "checkpoint-1.jsonl", tmp_path))
+    path = Path(
+        shutil.copy(Path(__file__).parents[1] / "fixtures" / "checkpoint-1.jsonl", tmp_path)
+    )
     kept = [json.loads(line) for line in path.read_text().splitlines()[1:] if line]
     study = bvm.repeat(normal_mean(), checkpoint=path, **(SMALL | {"repeats": 5}))
     medians = study.replicates.estimates["posterior"][:, 0, 0]
@@ -230,7 +232,7 @@ def own_functions(outlier=0.0, share=0.5):
 def kept(request, tmp_path):
     path = tmp_path / "study.jsonl"
     if request.param == "released":
-        shutil.copy(Path(__file__).parent / "fixtures" / "checkpoint-1-simulator.jsonl", path)
+        shutil.copy(Path(__file__).parents[1] / "fixtures" / "checkpoint-1-simulator.jsonl", path)
     else:
         bvm.repeat(normal_mean(), checkpoint=path, **own_functions())
     return path

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.analysis import workers
+from bayes_vs_mle.analysis import repeat
 from bayes_vs_mle.cli import main
 from bayes_vs_mle.cli.options import Source
 from bayes_vs_mle.cli.targets import load_target
@@ -139,7 +139,7 @@ def test_repeat_along_an_axis(run, options, expected):
 
 def test_an_interrupted_study_says_how_to_go_on(run, monkeypatch, tmp_path):
     line = "repeat weighted-mean --truth mu=1 --repeats 4 --workers 1 --format json"
-    solve, calls = workers.run_batch, []
+    solve, calls = repeat.run_batch, []
 
     def interrupted_once(*arguments):
         calls.append(arguments)
@@ -147,7 +147,7 @@ def test_an_interrupted_study_says_how_to_go_on(run, monkeypatch, tmp_path):
             raise KeyboardInterrupt
         return solve(*arguments)
 
-    monkeypatch.setattr(workers, "run_batch", interrupted_once)
+    monkeypatch.setattr(repeat, "run_batch", interrupted_once)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     status, out, err = run(line)
     assert (status, out) == (130, "")
@@ -213,13 +213,13 @@ def test_bad_input_gets_one_line_that_names_the_cause(run, line, cause):
 
 def test_a_study_that_fails_says_how_to_go_on(run, monkeypatch, tmp_path):
     line = "repeat weighted-mean --truth mu=1 --repeats 4 --workers 1 --format json"
-    solve, calls = workers.run_batch, []
+    solve, calls = repeat.run_batch, []
 
     def failing_once(*arguments):
         calls.append(arguments)
         return 1 / 0 if len(calls) == 3 else solve(*arguments)
 
-    monkeypatch.setattr(workers, "run_batch", failing_once)
+    monkeypatch.setattr(repeat, "run_batch", failing_once)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     status, _, err = run(line)
     assert (status, err.count("\n"), "2 finished replicates" in err) == (1, 1, True)

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import tomllib
+import warnings
 import weakref
 from contextlib import contextmanager
 from functools import cache
@@ -25,7 +26,7 @@ from bayes_vs_mle.analysis import sweep
 from bayes_vs_mle.report import progress
 from bayes_vs_mle.runtime import executor
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SOURCES = [*(ROOT / "bayes_vs_mle").rglob("*.py"), *(ROOT / "models").rglob("*.py")]
 QUICK = {"truth": {"mu": 1.0}, "repeats": 32, "methods": ["map"], "workers": 1}
 needs_fork = pytest.mark.skipif(not executor.can_fork(), reason="needs fork")
@@ -134,10 +135,10 @@ def test_fresh_processes_are_replaced_and_given_up_on_likewise(tmp_path, monkeyp
     def fatal():
         os._exit(1)
 
-    squares = executor.as_finished(dying(fatal, tmp_path / "died"), range(12), 2)
+    squares = executor.shared_out(dying(fatal, tmp_path / "died"), range(12), 2, ordered=False)
     assert (sorted(squares), (tmp_path / "died").exists()) == ([n * n for n in range(12)], True)
     with pytest.raises(bvm.InputError, match="worker processes died"):
-        list(executor.as_finished(dying(fatal), [5, 5], 2))
+        list(executor.shared_out(dying(fatal), [5, 5], 2, ordered=False))
 
 
 class SlowTerminal(io.StringIO):
@@ -264,3 +265,25 @@ print(round(bvm.fit_mle(model)["gain"].value, 6))
         [sys.executable, "-c", script], env=closed, capture_output=True, text=True
     )
     assert done.stdout.strip() == "0.5", done.stderr
+
+
+@needs_fork
+def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
+    class LocalError(Exception):
+        pass
+
+    def job(item):
+        if item == "bad":
+            raise LocalError("a bad item")
+        if item == "odd":
+            warnings.warn("an odd item", stacklevel=1)
+        return item, os.getpid()
+
+    items, processes = zip(*executor.shared_out(job, range(9), 2), strict=True)
+    assert items == tuple(range(9))
+    assert os.getpid() not in processes
+    with pytest.warns(UserWarning, match="an odd item"):
+        list(executor.shared_out(job, [1, "odd"], 2))
+    with pytest.raises(LocalError, match="a bad item"):
+        list(executor.shared_out(job, [1, "bad", 2], 2))
+    assert not multiprocessing.active_children()

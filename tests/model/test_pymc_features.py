@@ -13,7 +13,7 @@ from iminuit import Minuit
 from scipy import optimize, stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.model.reading import read_density
 
 
 def values_of(fit):
@@ -256,4 +256,4 @@ def test_repeated_rows_match_statsmodels():
     fit = bvm.fit_mle(model)
     known = sm.Poisson(counts, np.c_[np.eye(3)[group], dose]).fit(disp=False)
     assert [*values_of(fit), fit.log_likelihood] == close([*known.params, known.llf], 1e-8, 1e-8)
-    assert Density.of(model).cost.entries < 10_000
+    assert read_density(model).cost.entries < 10_000

@@ -1,6 +1,5 @@
-"""The sampler's machinery: diagnostics, the native path, short strides and forked workers."""
+"""The sampler's machinery: diagnostics, the native path, short trajectories and forked chains."""
 
-import os
 import warnings
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy import signal, stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.mcmc import preconditioned, strategy
-from bayes_vs_mle.mcmc.convergence import median_error, mixing
+from bayes_vs_mle.mcmc.convergence import ess_and_r_hat, median_error
 from bayes_vs_mle.runtime import executor
 
 
@@ -38,7 +37,7 @@ def test_diagnostics_are_arvizs(seed, chains, draws, memory, tied):
             array_stats.ess(series, method="tail", prob=(0.05, 0.95)),
             array_stats.rhat(series),
         ]
-    np.testing.assert_allclose(mixing(series), expected, rtol=1e-7)
+    np.testing.assert_allclose(ess_and_r_hat(series), expected, rtol=1e-7)
     np.testing.assert_allclose(median_error(series), array_stats.mcse(series, method="median"))
 
 
@@ -73,7 +72,7 @@ def test_a_narrow_peak_on_a_broad_base_keeps_its_base(others):
     assert_mean(bvm.fit_posterior(model), "x", beyond, lambda draws: abs(draws) > 5)
 
 
-def test_a_stride_that_is_too_hasty_is_given_up(monkeypatch):
+def test_a_trajectory_that_is_too_short_is_given_up(monkeypatch):
     monkeypatch.setattr(strategy.PreconditionedDensity, "is_near_normal", lambda _: True)
     monkeypatch.setattr(strategy.PreconditionedDensity, "has_light_tails", lambda _: True)
     monkeypatch.setattr(strategy.PreconditionedDensity, "departure", lambda _: 0.0)
@@ -105,28 +104,6 @@ def test_forked_chains_are_those_of_one_process(monkeypatch):
         monkeypatch.setattr(strategy, "workers_for", lambda _, count=workers: count)
         found.append(bvm.fit_posterior(model).sampling.values)
     np.testing.assert_array_equal(*found)
-
-
-@pytest.mark.skipif(not executor.can_fork(), reason="needs fork")
-def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
-    class LocalError(Exception):
-        pass
-
-    def job(item):
-        if item == "bad":
-            raise LocalError("a bad item")
-        if item == "odd":
-            warnings.warn("an odd item", stacklevel=1)
-        return item, os.getpid()
-
-    items, processes = zip(*executor.shared_out(job, range(9), 2), strict=True)
-    assert items == tuple(range(9))
-    assert os.getpid() not in processes
-    with pytest.warns(UserWarning, match="an odd item"):
-        list(executor.shared_out(job, [1, "odd"], 2))
-    with pytest.raises(LocalError, match="a bad item"):
-        list(executor.shared_out(job, [1, "bad", 2], 2))
-    assert not executor.multiprocessing.active_children()
 
 
 def test_rejection_repeats_no_noise_of_a_simulator_with_its_own_generator():

@@ -15,7 +15,7 @@ from scipy.optimize import approx_fprime
 from bayes_vs_mle.backend.machine import Code, run_tape
 from bayes_vs_mle.backend.tape import record
 from bayes_vs_mle.graph import evaluate
-from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.model.reading import read_density
 
 LIKELIHOODS = {
     "gamma": lambda a, b: pm.Gamma("y", b, pm.math.exp(a), observed=[0.5, 2.0]),
@@ -59,7 +59,7 @@ def build(name):
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_value_and_gradient(name):
     model, point = build(name), np.array([0.3, 1.2])
-    density = Density.of(model)
+    density = read_density(model)
     known = model.compile_logp(jacobian=False, mode="FAST_COMPILE")(
         {"a": 0.3, "b_log__": np.log(1.2)}
     )
@@ -72,7 +72,7 @@ def test_value_and_gradient(name):
 
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_a_tape_gives_what_numpy_does(name):
-    density, rng = Density.of(build(name)), np.random.default_rng(0)
+    density, rng = read_density(build(name)), np.random.default_rng(0)
     tape = record(density.blueprint.objectives.smooth("posterior"), density.data, 2, np.inf)
     for point in zip(rng.normal(0, 3, 20), rng.lognormal(0, 2, 20), strict=True):
         with np.errstate(all="ignore"):
@@ -96,7 +96,7 @@ def test_each_code_computes_its_operation(code):
 
 
 def test_tapes_follow_new_data():
-    density, point = Density.of(build("gamma")), np.array([0.3, 1.2])
+    density, point = read_density(build("gamma")), np.array([0.3, 1.2])
     for each in (density, density.with_data({"y": [4.0, 0.1]})):
         plain = each.value_and_gradient("posterior")(point)
         tape = each.tape(each.blueprint.objectives.smooth("posterior"))

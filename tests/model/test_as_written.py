@@ -19,8 +19,8 @@ from scipy.interpolate import interp1d
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.backend.tape import record
-from bayes_vs_mle.model.black_box import model_with_data
-from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.mcmc.pymc_steps import model_with_data
+from bayes_vs_mle.model.reading import read_density
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 
@@ -181,7 +181,7 @@ def test_an_operation_with_compiled_code_only():
 )
 def test_tapes_keep_pytensors_corner_cases(mean):
     model = with_mean(mean)
-    density, known = Density.of(model), model.compile_logp(mode="FAST_COMPILE")
+    density, known = read_density(model), model.compile_logp(mode="FAST_COMPILE")
     program = density.blueprint.objectives.value("posterior")
     for a in (-1.6, 0.3, 1.6):
         for function in (density.bound(program), record(program, density.data, 1, np.inf)):
@@ -313,7 +313,7 @@ def test_draws_after_a_scan_are_fresh():
         start = pm.Normal.dist()
         u = pm.AR("u", pm.Uniform("rho", -1, 1, shape=1), 1, init_dist=start, shape=2000)
         pm.Normal("y", u, 1, observed=np.zeros(2000))
-    density, rng = Density.of(model), np.random.default_rng(0)
+    density, rng = read_density(model), np.random.default_rng(0)
     first, second = (density.simulate(density.start, rng)["y"] for _ in range(2))
     shifted = [
         first[5:],
@@ -374,7 +374,7 @@ def test_many_integers_with_an_initial_value():
     with pm.Model() as model:
         shift = pm.Normal("a", initval=0.5) + 0 * pm.Bernoulli("z", 0.5, shape=9).sum()
         pm.Normal("y", shift, 1, observed=2.0)
-    assert set(model_with_data(Density.of(model)).named_vars) == {"a", "z", "y"}
+    assert set(model_with_data(read_density(model)).named_vars) == {"a", "z", "y"}
 
 
 def test_empty_arrays_beside_others():

@@ -14,7 +14,7 @@ from random_models import PYTHON, RandomModel
 from scipy import stats
 
 from bayes_vs_mle.backend.tape import record
-from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.model.reading import read_density
 from bayes_vs_mle.model.verification import verify, verify_start
 from bayes_vs_mle.runtime.failures import NumericalError, quietly
 
@@ -126,7 +126,8 @@ def assert_agrees(case, density):
     objectives, rng = density.blueprint.objectives, np.random.default_rng(0)
     program = objectives.smooth("posterior")
     value, smooth = density.bound(objectives.value("posterior")), density.bound(program)
-    tape, edges = record(program, density.data, density.size, np.inf), density.edges("posterior")
+    tape = record(program, density.data, density.size, np.inf)
+    constraints = density.constraints("posterior")
     # PyMC measures a simplex's volume in other units.
     offset = None if "Dirichlet" in case.recipe else 0.0
     for vector in probes(case):
@@ -148,17 +149,17 @@ def assert_agrees(case, density):
         if len(program.outputs) == 1:
             continue
         gradient = smooth(point)[1]
-        direction = rng.normal(size=density.size) * ~density.blueprint.integer
+        direction = rng.normal(size=density.size) * ~density.integer
         assert_slope(lambda x: value_of(value, x), point, direction, gradient @ direction)
         if not np.isfinite(gradient).all():
             continue
         slack = 1e-8 * (1 + abs(gradient).max())
         if tape:
             np.testing.assert_allclose(tape(point)[1], gradient, 0, slack)
-        if edges:
-            kinks, walls = edges.sides(point)
-            assert np.all(walls >= 0)
-            frozen = edges.lagrangian(point, np.sign(kinks), np.zeros(len(walls)))[0]
+        if constraints:
+            kinks, margins = density.bound(constraints.sides)(point)
+            assert np.all(margins >= 0)
+            frozen = density.bound(constraints.lagrangian)(point, np.sign(kinks), 0 * margins)[0]
             assert_slope(lambda x: value_of(value, x), point, direction, frozen @ direction)
 
 
@@ -167,11 +168,11 @@ def start_of(case):
 
 
 def test_density_gradient_and_support(case):
-    density = Density.of(case.model, start=start_of(case))
+    density = read_density(case.model, start=start_of(case))
     verify_start(density)
     assert_agrees(case, density)
     assert_agrees(case, density.in_form(plain=True))
-    if density.blueprint.latent.any():
+    if density.latent.any():
         assert_agrees(case, density.in_form(centred=True))
     ones = {name: np.ones(shape) for name, shape in density.pointwise_shapes().items()}
     assert_agrees(case, density.with_weights(ones))
@@ -182,7 +183,7 @@ def test_density_gradient_and_support(case):
     new = {v.name: v.get_value()[::-1] for v in covariates}
     swapped = density.with_data(new)
     pm.set_data(new, model=case.model)
-    if all(swapped.bound(swapped.blueprint.checks)()):
+    if swapped.allows_data():
         assert_agrees(case, swapped)
 
 
@@ -190,8 +191,8 @@ def test_simulated_data(case):
     if "CAR" in case.recipe:
         pytest.skip("PyMC cannot draw from a CAR")
     model, count = case.model, 300
-    density = Density.of(model, start=start_of(case))
-    latent = density.blueprint.roles.latent
+    density = read_density(model, start=start_of(case))
+    latent = density.roles.latent
     fixed = {rv: value for rv, value in case.truth.items() if rv not in latent}
     expected = pm.draw(given(model.observed_RVs[0], fixed), count, random_seed=1, mode=PYTHON)
     rng = np.random.default_rng(2)

@@ -10,14 +10,13 @@ from checks import assert_distribution, close, codes, limits
 from scipy import stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle import comparison
+from bayes_vs_mle import comparison, graph
 from bayes_vs_mle.analysis import hypothesis
 from bayes_vs_mle.backend import expressions, tape
 from bayes_vs_mle.backend.machine import Code
 from bayes_vs_mle.graph import normal_statistics
 from bayes_vs_mle.mcmc import posterior
-from bayes_vs_mle.model import objectives
-from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.model.reading import read_density
 
 Y = np.array([2.9, 3.4, 2.2, 3.5])
 
@@ -67,7 +66,7 @@ def test_every_analysis_leaves_a_faulty_route(monkeypatch):
 
 @pytest.mark.falls_back
 def test_the_plain_path_knows_maxima_on_bounds_and_at_infinity(monkeypatch):
-    monkeypatch.setattr(objectives, "split_support", None)
+    monkeypatch.setattr(graph, "split_support", None)
     x = np.array([-2, -1, 1, 2])
     with pm.Model() as model:
         p = pm.Deterministic("p", pt.sigmoid(pm.Normal("b", 0, 2.5) * x))
@@ -105,8 +104,8 @@ def test_wrong_sufficient_statistics_are_noticed(monkeypatch):
 
 @pytest.mark.falls_back
 def test_a_dropped_condition_is_noticed(monkeypatch):
-    right = objectives.split_support
-    monkeypatch.setattr(objectives, "split_support", lambda logp: (right(logp)[0], []))
+    right = graph.split_support
+    monkeypatch.setattr(graph, "split_support", lambda logp: (right(logp)[0], []))
     with normal_mean() as model:
         bvm.prior_term("cap", pt.switch(model["a"] < 2, 0, -np.inf))
     fit = bvm.fit_mle(model)
@@ -116,14 +115,14 @@ def test_a_dropped_condition_is_noticed(monkeypatch):
 
 @pytest.mark.falls_back
 def test_a_crash_in_a_rewrite_costs_nothing(monkeypatch):
-    monkeypatch.setattr(objectives, "split_kinks", None)
+    monkeypatch.setattr(graph, "split_kinks", None)
     assert bvm.fit_mle(normal_mean())["a"].value == close(3)
     study = bvm.repeat(normal_mean(), repeats=20, methods=["mle"])
     assert study.replicates.estimates["mle"][:, 0, 1] == close(0.5)
 
 
 def test_a_wrong_tape_is_not_used(monkeypatch):
-    density = Density.of(normal_mean(pt.sin))
+    density = read_density(normal_mean(pt.sin))
     program = density.blueprint.objectives.smooth("posterior")
     assert density.tape(program) is not None
     right = tape._Recorder._emit

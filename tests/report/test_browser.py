@@ -9,7 +9,7 @@ import bayes_vs_mle as bvm
 
 pytestmark = pytest.mark.browser
 
-REPORTS = Path(__file__).parents[1] / "reports"
+REPORTS = Path(__file__).parents[2] / "reports"
 PHONE = {"width": 390, "height": 800}
 
 

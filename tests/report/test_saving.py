@@ -18,7 +18,7 @@ from bayes_vs_mle.report.encoding import Decoder, Encoder
 from bayes_vs_mle.results.fit import Later
 from bayes_vs_mle.solve import Options, Solver, read_target
 
-VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.nc"
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1.nc"
 
 
 @pytest.fixture(scope="module")

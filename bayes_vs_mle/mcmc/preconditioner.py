@@ -1,0 +1,82 @@
+"""An affine map from coordinates in which the posterior is near a standard normal to free ones."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayes_vs_mle.mcmc.unconstrained import LogDensity, UnconstrainedDensity
+from bayes_vs_mle.numerics import (
+    NUMERICAL_FAILURES,
+    Matrix,
+    Objective,
+    Vector,
+    axis_scale,
+    safe_gradient,
+)
+
+MOST_DENSE = 300  # coordinates
+_DRAWS_FOR_COVARIANCE = 20  # for each coordinate
+_DECILE_RANGE = 2.56  # of a standard normal
+_LEAST_SPREAD, _OUTLIER, _RIDGE = 1e-3, 4.0, 1e-4  # these keep a refit from draws well conditioned
+
+
+@dataclass(frozen=True)
+class Preconditioner:
+    """free = centre + basis @ standard. `log_weight` is the Laplace estimate of its peak's mass."""
+
+    centre: Vector
+    basis: Any  # a matrix, sparse when large
+    log_weight: float = 0.0
+
+    @classmethod
+    def diagonal(
+        cls, space: UnconstrainedDensity, centre: Vector, chosen: Any = True
+    ) -> "Preconditioner":
+        """From the `chosen` axes' own scales, for when no maximum is known."""
+        value, whole, integer = space.value(), np.full(len(centre), inf), space.density.integer
+        objective = Objective(value, safe_gradient(value), -whole, whole, integer)
+        scales, indices, top = (
+            np.ones(len(centre)),
+            np.flatnonzero(~integer & chosen),
+            value(centre),
+        )
+        scales[indices] = [axis_scale(objective, centre, top, index) for index in indices]
+        return cls(centre, _diagonal(scales, len(scales) > MOST_DENSE))
+
+    @property
+    def dense(self) -> Matrix:
+        return self.basis.toarray() if sparse.issparse(self.basis) else self.basis
+
+    def log_density(self, function: LogDensity) -> LogDensity:
+        """`function` in the standard coordinates. The sampler takes -inf as a rejection."""
+        centre, basis = self.centre, self.basis
+        transposed = basis.T.tocsr() if sparse.issparse(basis) else np.ascontiguousarray(basis.T)
+
+        def log_density(standard: Vector) -> tuple[float, Vector]:
+            try:
+                value, gradient = function(centre + basis.dot(standard))
+            except NUMERICAL_FAILURES:
+                return -inf, np.zeros(len(standard))
+            return value, transposed.dot(gradient)
+
+        return log_density
+
+    def refitted(self, standard: Matrix) -> "Preconditioner":
+        """Moved and reshaped to fit draws that were made with it."""
+        middle, (count, size) = np.median(standard, axis=0), standard.shape
+        spread = np.subtract(*np.quantile(standard, [0.9, 0.1], axis=0)) / _DECILE_RANGE
+        spread, is_sparse = np.maximum(spread, _LEAST_SPREAD), sparse.issparse(self.basis)
+        if is_sparse or count < _DRAWS_FOR_COVARIANCE * size:
+            shape = _diagonal(spread, is_sparse)
+        else:
+            clipped = np.clip((standard - middle) / spread, -_OUTLIER, _OUTLIER)
+            correlation = clipped.T @ clipped / count + _RIDGE * np.eye(size)
+            shape = spread[:, None] * np.linalg.cholesky(correlation)
+        return replace(self, centre=self.centre + self.basis.dot(middle), basis=self.basis @ shape)
+
+
+def _diagonal(entries: Vector, is_sparse: bool) -> Any:
+    return sparse.diags_array(entries).tocsr() if is_sparse else np.diag(entries)

@@ -1,0 +1,58 @@
+"""The log posterior in free coordinates, which cover the whole space."""
+
+from collections.abc import Callable
+from math import inf
+
+from bayes_vs_mle.model import Density
+from bayes_vs_mle.numerics import BoxTransform, Matrix, SlackTransform, Vector, rounded, safe_value
+
+type LogDensity = Callable[[Vector], tuple[float, Vector]]
+
+
+class UnconstrainedDensity:
+    """A `smooth` one has no jumps and no integers, so that its gradient is a guide."""
+
+    def __init__(
+        self, density: Density, slack: SlackTransform | None = None, jumps: bool = False
+    ) -> None:
+        self.density, self.slack = density, slack or SlackTransform(density.lower, density.upper)
+        # Spreading each whole number over its unit interval lets a continuous sampler move it.
+        self.box = BoxTransform(self.slack.lower, self.slack.upper, ~density.integer)
+        self.smooth = not (jumps or density.integer.any())
+
+    def points(self, free: Matrix) -> Matrix:
+        return self._rounded(self.slack.point(self.box.points(free)))
+
+    def _rounded(self, points: Matrix) -> Matrix:
+        return points if self.smooth else rounded(points, self.density.integer)
+
+    def free(self, point: Vector) -> Vector:
+        return self.box.free(self.slack.slack(point))
+
+    def value(self, taped: bool = False) -> Callable[[Vector], float]:
+        inner = safe_value(self.density.value("posterior", taped))
+
+        def value(free: Vector) -> float:
+            slack, _, log_jacobian, _ = self.box.constrain(free)
+            point = self._rounded(self.slack.point(slack))
+            return inner(point) + log_jacobian if self.slack.allows(point) else -inf
+
+        return value
+
+    def log_density(self, function: LogDensity) -> LogDensity:
+        """The value and gradient in free coordinates, from those in the declared ones."""
+        constrain, slack = self.box.constrain, self.slack
+        if slack.matrix is None and not self.box.rows:
+            return function
+
+        def log_density(free: Vector) -> tuple[float, Vector]:
+            point, slopes, log_jacobian, more = constrain(free)
+            if slack.matrix is None:
+                value, gradient = function(point)
+            else:
+                point = slack.point(point)
+                value, gradient = function(point) if slack.allows(point) else (-inf, point)
+                gradient = gradient.dot(slack.matrix)
+            return value + log_jacobian, gradient * slopes + more
+
+        return log_density

@@ -1,0 +1,75 @@
+"""The ways to compute one density, and the fall from the quickest to the plainest.
+
+The quick route uses our rewrites and backend. "differences" gives up PyTensor's gradient, and
+"plain" leaves PyMC's graph to PyTensor alone.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pymc as pm
+
+from bayes_vs_mle.model.density import Density
+from bayes_vs_mle.model.reading import read_density
+from bayes_vs_mle.model.symbolic import Form
+from bayes_vs_mle.model.verification import GradientMismatchError, MismatchError, verify_start
+from bayes_vs_mle.results.fit import Attempt
+from bayes_vs_mle.runtime import GraphError, from_model, is_from_model, logger, may_be_ours, summary
+
+
+@dataclass(frozen=True)
+class Routed[Result]:
+    """`errors` ended the routes that failed. If all did, `failure` holds the last one's attempt."""
+
+    density: Density
+    result: Result | None
+    errors: Sequence[Exception]
+    failure: tuple[Attempt, ...] = ()
+
+
+def by_any_route[Result](density: Density, job: Callable[[Density], Result]) -> Routed[Result]:
+    """Run `job` by ever plainer routes until one works. An error that is not ours is raised."""
+    errors: list[Exception] = []
+    while True:
+        try:
+            return Routed(density, job(density), errors)
+        except Exception as error:
+            form = density.form
+            if not may_be_ours(error) or (form.plain and isinstance(error, GraphError)):
+                raise
+            errors.append(error)
+            # On the plain route, only the gradient is left to blame for a crash.
+            crashed = form.plain and not isinstance(error, MismatchError)
+            blames_gradient = crashed or isinstance(error, GradientMismatchError)
+            route = "differences" if blames_gradient else "plain"
+            failure = _given_up(form, error)
+        if getattr(form, route):
+            return Routed(density, None, errors, (failure,))
+        density = density.in_form(failure, **{route: True})
+
+
+def verified_density(model: pm.Model, **options: Any) -> Density:
+    """The model's density by the quickest route that agrees with PyMC at the start, or else by
+    the plainest. `options` are those of `read_density`."""
+    try:
+        density = read_density(model, **options)
+    except Exception as error:
+        if not may_be_ours(error):
+            raise
+        failure = _given_up(Form(), error)
+        try:
+            density = read_density(model, plain=True, **options).in_form(failure)
+        except Exception as again:
+            if not may_be_ours(again):
+                raise
+            if not is_from_model(again := from_model(again, " at its start")):
+                again.add_note("bayes-vs-mle failed to read this model; please report it.")
+            raise again
+    return by_any_route(density, verify_start).density
+
+
+def _given_up(form: Form, error: Exception) -> Attempt:
+    step = f"the {'plain' if form.plain else 'quick'} route{' with differences' * form.differences}"
+    logger.info("Giving up %s after %s", step, summary(error), exc_info=error)
+    return Attempt(step, f"given up after {summary(error)}")

@@ -45,7 +45,7 @@ def curves(solver: Solver, label: str, span: tuple[float, float] | None = None) 
 
 
 def many_curves(solver: Solver, labels: Sequence[str]) -> dict[str, Curves]:
-    workers = workers_for(len(labels) * 500 * (solver.density.cost.seconds + 1e-4))
+    workers = workers_for(len(labels) * 500 * (solver.density.seconds + 1e-4))
     return dict(zip(labels, shared_out(partial(curves, solver), labels, workers), strict=True))
 
 

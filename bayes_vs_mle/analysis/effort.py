@@ -9,7 +9,7 @@ from bayes_vs_mle.solve import Solver
 
 
 def evaluations(solver: Solver) -> tuple[float, float]:
-    """Those of one climb from the default start to the MLE, and those of all the chains."""
+    """Those of one ascent from the default start to the MLE, and those of all the chains."""
     marginal, sample = Marginal(solver.density, "mle"), solver.posterior.sample
     with silently():
         maximise(marginal.objective, marginal.start)

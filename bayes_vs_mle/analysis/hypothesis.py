@@ -116,7 +116,7 @@ def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
         return Answer(name, nan, 0.0, "A continuous prior gives an exact value no probability.")
     if sample is None:
         return Answer(name, nan, 0.0, solver.posterior.fit.findings[0].message)
-    most = min(MOST_DRAWS, int(20 / (30 * (solver.density.cost.seconds + 2e-5))))
+    most = min(MOST_DRAWS, int(20 / (30 * (solver.density.seconds + 2e-5))))
     while True:
         hits = claim.holds(sample.values[..., index]).astype(float)
         chance, length = float(hits.mean()), hits.shape[1]

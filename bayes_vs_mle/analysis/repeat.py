@@ -128,7 +128,7 @@ def _fingerprint(bench: Bench) -> str:
     experiment = bench.experiment
     truth, data = bench.replicate(0)
     density = bench.density_for(data)
-    heights = [
+    values = [
         density.value("posterior")(point)
         for point in (truth, density.initial + 0.125 * ~density.integer)
     ]
@@ -144,7 +144,7 @@ def _fingerprint(bench: Bench) -> str:
     text = repr(
         (settings, experiment.design, experiment.methods, list(experiment.rivals), bench.labels)
     )
-    numbers = " ".join(f"{value:.8g}" for value in (*truth, *heights))
+    numbers = " ".join(f"{value:.8g}" for value in (*truth, *values))
     return digest({text + numbers: np.zeros(0)}).hex()
 
 
@@ -152,7 +152,7 @@ def _outcomes(
     bench: Bench, waiting: list[list[int]], distinct: int, resources: Resources
 ) -> Generator[list[Outcome]]:
     calls = _SAMPLING_CALLS if "posterior" in bench.experiment.methods else _FITTING_CALLS
-    each = calls * (bench.density.cost.seconds + _CALL_SECONDS)
+    each = calls * (bench.density.seconds + _CALL_SECONDS)
     size = int(np.clip(_BATCH_SECONDS / each, 1, max(len(waiting) // _FEWEST_BATCHES, 1)))
     batches = [waiting[first : first + size] for first in range(0, len(waiting), size)]
     job, scheduler = partial(run_batch, bench, distinct), resources.scheduler

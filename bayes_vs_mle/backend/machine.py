@@ -4,9 +4,7 @@ Numba compiles this loop once and keeps it on disk. It serves every model, so a 
 no compiler, and on short arrays it is ten times quicker than NumPy.
 """
 
-import inspect
 import math
-import sys
 from enum import IntEnum
 
 import numba
@@ -25,11 +23,6 @@ Code = IntEnum(
 
 
 _erfcx, _psi, _i0e, _i1e = map(linked_special, ("erfcx", "psi", "i0e", "i1e"))
-
-
-def machine_source() -> str:
-    """For the cache key of compiled code that calls `run_tape`."""
-    return inspect.getsource(sys.modules[__name__])
 
 
 # fmt: off
@@ -87,7 +80,7 @@ def _apply(code: int, a: float, b: float, c: float) -> float:
 # fmt: on
 
 
-@numba.njit(cache=can_cache(machine_source))
+@numba.njit(cache=can_cache(_apply.py_func))
 def run_tape(steps: np.ndarray, cells: np.ndarray) -> None:
     """Each step is a code, the cell for its result, and the cells of three operands."""
     for at in range(len(steps)):

@@ -6,6 +6,7 @@ The graph is split in two. What depends on the data alone runs once, in `bind`; 
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -21,18 +22,11 @@ from pytensor.tensor.basic import Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
+from bayes_vs_mle import graph
 from bayes_vs_mle.backend.expressions import Names, expression, is_thin
-from bayes_vs_mle.graph import (
-    Data,
-    Function,
-    Interpreter,
-    Var,
-    dependents,
-    has_loops,
-    is_dense,
-    operation,
-)
+from bayes_vs_mle.graph import Data, Function, Interpreter, Var, dependents, is_dense
 
+_CALL_SECONDS, _OPERATION_SECONDS, _ENTRY_SECONDS = 5e-6, 1.1e-6, 1.2e-9
 _INTERPRETED_OVERHEAD = 6  # for one step, in operations on short arrays
 
 
@@ -59,7 +53,7 @@ class Program:
     @property
     def has_loops(self) -> bool:
         """Whether the first call must wait for the compiler."""
-        return any(has_loops(node.op) for node in self.steps)
+        return any(graph.has_loops(node.op) for node in self.steps)
 
     def bind(self, data: Data) -> Function:
         """The function for these data. It returns a tuple, one entry for each output."""
@@ -75,12 +69,15 @@ class Program:
         fixed = [v for v in used if v not in self._varying and not isinstance(v, Constant)]
         return Program([], list(dict.fromkeys(fixed)))
 
-    @property
-    def overhead(self) -> int:
-        """Python's work in one call, in operations on short arrays."""
+    @cached_property
+    def _operations(self) -> int:
         if self.is_interpreted:
             return _INTERPRETED_OVERHEAD * len(self.steps)
         return sum(map(_overhead, self.steps)) // 10
+
+    def seconds(self, entries: int) -> float:
+        """For one call. It is counted, not timed, so that one seed gives one result."""
+        return _CALL_SECONDS + _OPERATION_SECONDS * self._operations + _ENTRY_SECONDS * entries
 
     @cached_property
     def _arrays(self) -> "tuple[dict[Any, list[Var]], Program]":
@@ -92,12 +89,12 @@ class Program:
     def entries_touched(self, data: Data, *inputs: Any) -> int:
         """Roughly the arithmetic in one call: for each step, the size of its largest array."""
         arrays, program = self._arrays
-        if self.is_interpreted:  # A branch that is not taken may be impossible to evaluate.
-            given: list[Any] = [*inputs, *map(data.get, self.roots), *self._constants]
-            sizes = dict.fromkeys(program.outputs, max(np.size(each) for each in given))
-        else:
-            values = program.bind(data)(*inputs)
-            sizes = dict(zip(program.outputs, map(np.size, values), strict=True))
+        given: list[Any] = [*inputs, *map(data.get, self.roots), *self._constants]
+        sizes = dict.fromkeys(program.outputs, max(map(np.size, given)))
+        # An untaken branch may be impossible to evaluate, and a failure is the fit's to find.
+        with suppress(Exception), np.errstate(all="ignore"):
+            values = () if self.is_interpreted else program.bind(data)(*inputs)
+            sizes.update(zip(program.outputs, map(np.size, values), strict=False))
         largest = (max(map(sizes.__getitem__, group), default=1) for group in arrays.values())
         return sum(size * _effort(node.op) for node, size in zip(arrays, largest, strict=True))
 
@@ -115,7 +112,7 @@ def _overhead(node: Any) -> int:
 
 def _effort(op: Any) -> int:
     """Cost for each entry, relative to an addition."""
-    if has_loops(op):
+    if graph.has_loops(op):
         return 200
     if isinstance(op, Blockwise) or "linalg" in type(op).__module__:
         return 20
@@ -165,7 +162,7 @@ def performer(node: Any) -> Function:
     op = node.op
     if isinstance(op, OpFromGraph):
         return Program(op.inner_inputs, op.inner_outputs).bind({})
-    if isinstance(op, Split):
+    if isinstance(op, Split):  # PyTensor's own would add a fifth to a mixture's gradient.
 
         def split(array: Any, sizes: Any) -> list[Any]:
             ends, before = list(accumulate(sizes.tolist(), initial=0)), (slice(None),) * op.axis
@@ -180,4 +177,4 @@ def performer(node: Any) -> Function:
             results = Elemwise(step.op)(*given, return_list=True)
             known.update(zip(step.outputs, results, strict=True))
         return Program(arguments, [known[output] for output in inner.outputs]).bind({})
-    return operation(node)
+    return graph.operation(node)

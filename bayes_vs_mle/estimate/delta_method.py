@@ -10,25 +10,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayes_vs_mle import numerics
 from bayes_vs_mle.graph import Function
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
-from bayes_vs_mle.numerics import (
-    AS_ZERO,
-    STEP,
-    LocalMaximum,
-    Matrix,
-    Resolution,
-    Vector,
-    derivative,
-    diagonal_basis,
-)
+from bayes_vs_mle.numerics import STEP, LocalMaximum, Matrix, Vector, derivative
 
 _TRIES = 7  # at a derivative; a quantity that is undefined here uses them all
 _LONGEST_STEP, _LATENT_STEP = 0.5, 1e-5  # in standard errors
 _TOUCHED = 1e-6  # a coordinate's relative part in an active row
 _OFF_ACTIVE_SET = 0.01  # in standard errors: the move that shows which quantities are held
-_UNMOVED = Resolution(AS_ZERO, 1e-14)
+_UNMOVED = numerics.Resolution(numerics.AS_ZERO, 1e-14)
 _BEYOND_ERROR = 1e9  # A quantity whose error is this much smaller than that move has none.
 
 
@@ -105,7 +97,8 @@ def _held(
         shared = touched[touched.sum(axis=1) > 1].any(axis=0)
     if not (fixed | shared).any():
         return np.zeros(group.size, bool)
-    scales = diagonal_basis(objective.boxed(), point, (fixed | shared) & ~objective.integer).sum(1)
+    moving = (fixed | shared) & ~objective.integer
+    scales = numerics.diagonal_basis(objective.boxed(), point, moving).sum(axis=1)
     steps = np.minimum(np.maximum(scales, lengths), objective.upper - objective.lower)
     # Unequal steps cannot cancel in a difference.
     steps = steps * _OFF_ACTIVE_SET * np.linspace(0.5, 1, len(point)) + objective.integer

@@ -12,13 +12,7 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.estimate.delta_method import Measured, measure, quantity_slopes
-from bayes_vs_mle.estimate.profile import (
-    LEVEL,
-    AboveMaximumError,
-    BetterPoint,
-    Profile,
-    ProfilePoint,
-)
+from bayes_vs_mle.estimate.profile import LEVEL, BetterPoint, NotMaximumError, Profile, ProfilePoint
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
 from bayes_vs_mle.numerics import AS_ZERO, GAIN, TINY, LocalMaximum, Objective, Resolution, Vector
@@ -102,7 +96,7 @@ def diagnose(
                 errors[index] = profile.error(reach) if isfinite(reach) else nan
             elif isfinite(reach) and not reach / _MISMATCH < errors[index] < _MISMATCH * reach:
                 errors[index], sharp[index] = nan, True
-    except AboveMaximumError as error:
+    except NotMaximumError as error:
         return error.args[0]
     for index, found in unidentified.items():
         values[index], errors[index] = found.value, nan

@@ -18,9 +18,7 @@ from bayes_vs_mle.numerics import GAIN, NOISE_MARGIN, TIE, LocalMaximum, Matrix,
 _NEGLIGIBLE_DEPTH, _MOST_MAXIMA = 12.0, 24  # A maximum this far below the best has no weight.
 _ROUGH = numerics.AscentOptions(gain=1e-4, iterations=60)
 _SAME_RIDGE, _WIDEST_TIE = 1e-4, 0.5  # differences in value
-_NOISIER = numerics.Resolution(
-    1e-6, 100
-)  # the rounding error of one maximum, given that of another
+_NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
 @dataclass(frozen=True)
@@ -144,9 +142,7 @@ class Multistart:
         if self.maxima and new.status != "unbounded":
             # Far out in Student's degrees of freedom, say, rounding error alone can seem a gain.
             best = self.maxima[0]
-            ours, theirs = (
-                numerics.rounding_error(self._objective, each.point) for each in (new, best)
-            )
+            ours, theirs = (numerics.rounding_error(self._objective, m.point) for m in (new, best))
             if ours > _NOISIER.at(theirs) and new.value - NOISE_MARGIN * ours < best.value:
                 return
             if theirs > _NOISIER.at(ours) and best.value - NOISE_MARGIN * theirs < new.value:

@@ -12,13 +12,13 @@ from bayes_vs_mle.estimate.delta_method import measure
 from bayes_vs_mle.estimate.findings import Examined, intractable, optimum_findings, withheld
 from bayes_vs_mle.estimate.identifiability import Identifiability, diagnose, varies
 from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
-from bayes_vs_mle.estimate.profile import AboveMaximumError, BetterPoint
+from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, Quantities
 from bayes_vs_mle.numerics import AS_ZERO, Vector
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach
-from bayes_vs_mle.results.fit import Attempt, Fit, Later
+from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.runtime import AttemptLog, silently
 
 MOST_PROFILED, _SHORT = 30, 10  # by default: parameters, and entries of a Deterministic
@@ -37,17 +37,12 @@ class Optimum:
     cutoffs: Cutoffs | None = None
 
 
-def empty_fit(
-    density: Density, level: float, finding: Finding, attempts: tuple[Attempt, ...]
-) -> Fit:
+def empty_fit(density: Density, level: float, finding: Finding, log: AttemptLog) -> Fit:
     """A fit with no numbers, and the reason."""
     assert finding.method is not None
-    main, long = density.main, density.long
-    estimates = dict.fromkeys(main.labels, Estimate())
-    later = Later[Mapping[str, Estimate]](lambda: dict.fromkeys(long.labels, Estimate()))
-    return Fit(
-        finding.method, level, density.reported, estimates, (finding,), nan, None, later, attempts
-    )
+    main, long = (dict.fromkeys(x.labels, Estimate()) for x in (density.main, density.long))
+    fit = Fit(finding.method, level, density.reported, main, (finding,), attempts=log.attempts)
+    return replace(fit, long_estimates=Later.of(long))
 
 
 @silently()
@@ -63,7 +58,7 @@ def optimise(
     the only starts unless it found several."""
     log, known = AttemptLog(density.attempts), like and like.solution
     if (reason := withheld(density, method)) is not None:
-        return Optimum(empty_fit(density, level, reason, log.attempts))
+        return Optimum(empty_fit(density, level, reason, log))
     try:
         marginal = Marginal(density, method, log)
         search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
@@ -89,7 +84,7 @@ def optimise(
     except IntractableError as error:
         log.record("setting up the objective", f"given up, as {error}")
         reason = intractable(density, method, str(error))
-        return Optimum(empty_fit(density, level, reason, log.attempts))
+        return Optimum(empty_fit(density, level, reason, log))
     near.judge_errors(best.point)
     return Optimum(_fit(Examined(solution, method, level, cutoffs), found), solution, cutoffs)
 
@@ -123,7 +118,7 @@ def _limits(
         cutoff = cutoffs.at(index, level) if cutoffs else normal_reach(level) ** 2 / 2
         try:
             limits[index] = [float(profile.limit(side, cutoff)) for side in (-1, 1)]
-        except AboveMaximumError as error:
+        except NotMaximumError as error:
             log.record(step, _outcome(error.args[0]))
             return error.args[0]
         log.record(step, "limits " + ("walked to" if profile.points[1:] else "solved for directly"))
@@ -139,10 +134,8 @@ def _fit(fit: Examined, limits: Mapping[int, list[float]]) -> Fit:
         """The normal approximation's intervals, kept inside the support."""
         reach, (floor, ceiling) = normal_reach(level) * errors, marginal.density.support(group)
         lows, highs = np.maximum(values - reach, floor), np.minimum(values + reach, ceiling)
-        kinds = np.where(
-            group.uses_latent & (group is main), "conditional", _NORMAL[method]
-        ).tolist()
-        rows = map(Estimate, *np.array([values, errors, lows, highs]).tolist(), kinds)
+        kinds = np.where(group.uses_latent & (group is main), "conditional", _NORMAL[method])
+        rows = map(Estimate, *np.array([values, errors, lows, highs]).tolist(), kinds.tolist())
         usable = (row if isfinite(row.value + row.error) else Estimate(row.value) for row in rows)
         return dict(zip(group.labels, usable, strict=True))
 
@@ -153,9 +146,10 @@ def _fit(fit: Examined, limits: Mapping[int, list[float]]) -> Fit:
         return normal(long, np.where(free, nan, found.values), found.errors)
 
     estimates = normal(main, diagnosis.values, diagnosis.errors)
+    kind: IntervalKind = "calibrated" if fit.cutoffs else "profile"
     for index, (low, high) in limits.items():
-        label, kind = main.labels[index], "calibrated" if fit.cutoffs else "profile"
-        estimates[label] = replace(estimates[label], low=low, high=high, interval=kind)  # type: ignore[arg-type]
+        label = main.labels[index]
+        estimates[label] = replace(estimates[label], low=low, high=high, interval=kind)
     top = inf if best.status == "unbounded" else best.value if abs(best.value) > AS_ZERO else 0.0
     top = top if method == "mle" else nan
     found = Fit(method, level, marginal.density.reported, estimates, optimum_findings(fit), top)

@@ -28,9 +28,7 @@ _GROWTH, _GROWTH_IF_LEVEL, _OVERSHOOT = (1.5, 4.0), 10.0, 1.1  # of the distance
 _TO_BOUND, _AT_BOUND = 0.8, 0.02  # the share of the way to go at once, and that is left at the end
 _UNCHANGED, _FAR = 1e-3, 1e3  # a share of the cut-off; a multiple of the quantity's size
 _ROOT_MISS, _ROOT_PRECISION = 1e-7, 1e-11  # in the root of the depth; a share of the distance
-_DIRECT = numerics.Resolution(
-    1e-11, 1e-15
-)  # the squared step at which the direct method has converged
+_DIRECT = numerics.Resolution(1e-11, 1e-15)  # the squared step at which the direct method ends
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class BetterPoint:
     point: Vector
 
 
-class AboveMaximumError(Exception):
+class NotMaximumError(Exception):
     """Ends a strict profile early. It holds a `BetterPoint`, which its catcher returns."""
 
 
@@ -113,7 +111,7 @@ class Profile:
         guesses = self._guesses(level, near, next((p for p in side if p.level != near.level), None))
         found = self._held_at(level, near, guesses) or self._penalised_at(level, near, guesses)
         if self._strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self._noise(found):
-            raise AboveMaximumError(BetterPoint(found.point))
+            raise NotMaximumError(BetterPoint(found.point))
         self.points += [found] * isfinite(found.depth)
         return found
 
@@ -196,9 +194,8 @@ class Profile:
         bound = self.bounds[side > 0]
         room, inside, before = abs(bound - self.centre), 0.0, 0.0
         least = 10 * numerics.BOUND_MARGIN + GAIN.relative * self.scale * (self._at < 0)
-        if (self._diverges and room == inf) or room <= max(
-            least, 2 * numerics.EPSILON * abs(self.centre)
-        ):
+        least = max(least, 2 * numerics.EPSILON * abs(self.centre))
+        if (self._diverges and room == inf) or room <= least:
             return bound
         distance = self.scale * sqrt(cutoff / 2)
         for turn in range(_MOST_STEPS):
@@ -256,10 +253,8 @@ class Profile:
 
     def _direct(self, side: int, cutoff: float) -> float | None:
         """Each step goes to the extreme of the quantity on the quadratic model's contour."""
-        box, maximum = (
-            numerics.BoxTransform(self._objective.lower, self._objective.upper),
-            self._maximum,
-        )
+        box = numerics.BoxTransform(self._objective.lower, self._objective.upper)
+        maximum = self._maximum
         objective, quantity = box.objective(self._objective), box.objective(self._quantity)
         basis = box.free_basis(point := box.free(maximum.point), maximum.basis)
         value, gradient = maximum.value, np.zeros(len(point))

@@ -8,18 +8,11 @@ from math import inf, isfinite, log, nan, sqrt
 import numpy as np
 from scipy.optimize import least_squares
 
+from bayes_vs_mle import numerics
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, stray_values
-from bayes_vs_mle.numerics import (
-    NUMERICAL_FAILURES,
-    BoxTransform,
-    Constraints,
-    LocalMaximum,
-    Vector,
-    rounded,
-    safe_value,
-)
+from bayes_vs_mle.numerics import BoxTransform, Constraints, LocalMaximum, Vector
 
 _MOST_DATA, _MOST_RESIDUALS = 5000, 50_000  # values that serve as starts; rows for least squares
 _WIDEST_RESCUE, _RESCUES_EACH = 40, 12  # a power of ten; random points at each
@@ -52,7 +45,8 @@ class Starts:
             if self._objective.allows(point) and (not given or given.sides(point)[1].all()):
                 return point
         marginal, density = self._marginal, self._density
-        if marginal.integrator and isfinite(safe_value(density.value("map"))(density.start)):
+        joint = numerics.safe_value(density.value("map"))
+        if marginal.integrator and isfinite(joint(density.start)):
             raise marginal.errors.first or IntractableError("their density has no regular peak")
         raise marginal.errors.first or InputError(
             stray_values(density)
@@ -90,7 +84,7 @@ class Starts:
 
     def _valid(self, point: Vector) -> Vector:
         point = np.where(np.isfinite(point), point, self._origin)
-        return self._objective.clip(rounded(point, self._objective.integer))
+        return self._objective.clip(numerics.rounded(point, self._objective.integer))
 
     def least_squares(self, start: Vector, brief: bool = False) -> Vector | None:
         """Levenberg-Marquardt, which follows the long valleys of a curve with normal errors best,
@@ -106,7 +100,7 @@ class Starts:
             marginal.log.evaluations += 1
             try:
                 scaled = function(marginal.fill(point))[0] / widths
-            except NUMERICAL_FAILURES:
+            except numerics.NUMERICAL_FAILURES:
                 scaled = np.full(len(widths), nan)
             return np.clip(np.nan_to_num(scaled, nan=_HUGE), -_HUGE, _HUGE)
 
@@ -212,6 +206,6 @@ class Starts:
 
 def feasible_start(density: Density, rng: np.random.Generator) -> Vector:
     """Where a sampler can begin when no maximum is known."""
-    if isfinite(safe_value(density.value("posterior"))(density.start)):
+    if isfinite(numerics.safe_value(density.value("posterior"))(density.start)):
         return density.start
     return Starts(Marginal(density, "posterior", joint=True), rng).feasible(inside=True)

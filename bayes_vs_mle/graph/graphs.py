@@ -1,7 +1,7 @@
 """Small questions and edits that every reader of a PyTensor graph needs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,19 +25,17 @@ from bayes_vs_mle.runtime import passed_user_code
 
 # PyTensor builds its variables' operators at run time, so a checker cannot follow them.
 type Var = Any
+type Function = Callable[..., Any]
+type Data = Mapping[Var, Any]
 
 _INLINE = ("inline_ofg_expansion", "lower_xtensor", "local_useless_unbatched_blockwise")
 
 
-def with_doubles[**P, R](build: Callable[P, R]) -> Callable[P, R]:
-    """`build`, with the constants that it makes in double precision whatever `floatX` is."""
-
-    @wraps(build)
-    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with pytensor.config.change_flags(floatX="float64"):
-            return build(*arguments, **keywords)
-
-    return wrapped
+@contextmanager
+def with_doubles() -> Iterator[None]:
+    """Constants that are made within are in double precision, whatever `floatX` is."""
+    with pytensor.config.change_flags(floatX="float64"):
+        yield
 
 
 def is_dense(variable: Var) -> bool:
@@ -108,7 +106,7 @@ def substitute(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[
     return list(graph_replace(list(outputs), typed, strict=False))
 
 
-@with_doubles
+@with_doubles()
 def stabilised(outputs: Sequence[Var], plain: bool = False) -> list[Var]:
     """Rewrite into forms such as softplus, which must happen before differentiating. With `plain`,
     by PyMC's and PyTensor's rules alone."""
@@ -118,7 +116,7 @@ def stabilised(outputs: Sequence[Var], plain: bool = False) -> list[Var]:
     return _rewritten(checked, ("canonicalize", "stabilize"), ours)
 
 
-@with_doubles
+@with_doubles()
 def simplified(outputs: Sequence[Var]) -> list[Var]:
     """Rewrite for evaluation."""
     stages = ("ShapeOpt", "UnShapeOpt", "canonicalize", "stabilize", "specialize", "merge2")
@@ -133,28 +131,23 @@ def _rewritten(outputs: Sequence[Var], stages: tuple[str, ...], last: Any = None
         return list(rewrite_graph(list(outputs), custom_rewrite=last, clone=True, **chosen))
 
 
-@with_doubles
-def gradients(cost: Var, variables: Sequence[Var]) -> list[Var] | None:
+@with_doubles()
+def gradients(cost: Var, variables: Sequence[Var], plain: bool = False) -> list[Var] | None:
     """The gradient of `cost` in each variable, or None where PyTensor has none."""
     moved = dependents([cost], variables)
     if any(getattr(variable.type, "dtype", "").startswith("complex") for variable in moved):
         return None  # PyTensor's rules are for real numbers.
     if any(map(rewrites.has_moving_ceiling, toposort([cost]))):
-        cost = rewrite_graph(
-            cost, include=(), custom_rewrite=in2out(rewrites.clip_as_switches), clone=True
-        )
+        as_switches = in2out(rewrites.clip_as_switches)
+        cost = rewrite_graph(cost, include=(), custom_rewrite=as_switches, clone=True)
     try:
-        return list(grad(cost, list(variables), disconnected_inputs="ignore"))
+        found = list(grad(cost, list(variables), disconnected_inputs="ignore"))
     except Exception as error:  # Operations decline under many types.
         if passed_user_code(error) and not isinstance(error, NotImplementedError):
             raise
         return None
-
-
-def with_short_softmax(gradient: Sequence[Var]) -> list[Var]:
-    """`gradient` with a short form for each log-sum-exp's."""
-    shorter = {node.outputs[0]: rewrites.softmax_gradient(node) for node in toposort(gradient)}
-    return substitute(gradient, {old: new for old, new in shorter.items() if new is not None})
+    shorter = {n.outputs[0]: rewrites.softmax_gradient(n) for n in toposort([] if plain else found)}
+    return substitute(found, {old: new for old, new in shorter.items() if new is not None})
 
 
 def flattened(variables: Iterable[Var]) -> Var:

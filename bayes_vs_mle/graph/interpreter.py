@@ -6,7 +6,7 @@ the plain path, and any operation that `expressions` does not know.
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import reduce
 from typing import Any
@@ -32,11 +32,16 @@ from pytensor.tensor.linalg.solvers.general import Solve
 from pytensor.tensor.random.basic import BinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
-from bayes_vs_mle.graph.graphs import Var, core_op, dependents, is_built_in, is_dense
+from bayes_vs_mle.graph.graphs import (
+    Data,
+    Function,
+    Var,
+    core_op,
+    dependents,
+    is_built_in,
+    is_dense,
+)
 from bayes_vs_mle.runtime import NumericalError, passed_user_code
-
-type Function = Callable[..., Any]
-type Data = Mapping[Var, Any]
 
 _MOST_PYTHON_WORK = 3000  # operations in a scan, past which even a few calls repay compiling
 
@@ -235,8 +240,7 @@ def _compiled_node(node: Any) -> Function:
 
 
 def _function(node: Any, mode: Any) -> Function:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         function = compile_graph(*_alone(node), mode=mode, on_unused_input="ignore")
     function.trust_input = True
     return function

@@ -16,15 +16,8 @@ from pytensor.tensor.math import Max, Min, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from bayes_vs_mle.graph.graphs import (
-    Var,
-    dependents,
-    equals_constant,
-    is_real,
-    scalar_op,
-    substitute,
-    unwrapped,
-)
+from bayes_vs_mle.graph import graphs
+from bayes_vs_mle.graph.graphs import Var, equals_constant, is_real, scalar_op
 
 _COMPARISONS = ps.GT | ps.GE | ps.LT | ps.LE
 _ROUNDINGS = ps.Floor | ps.Ceil | ps.Trunc | ps.IntDiv | ps.Sign
@@ -100,7 +93,7 @@ def has_plateaus(variable: Var, parameters: list[Var]) -> bool:
         "float" not in getattr(moved.type, "dtype", "")
         or isinstance(scalar_op(moved), _ROUNDINGS | ps.Maximum | ps.Minimum | ps.Clip)
         or isinstance(getattr(moved.owner, "op", None), Max | Min)
-        for moved in dependents([variable], parameters, by_value=True)
+        for moved in graphs.dependents([variable], parameters, by_value=True)
     )
 
 
@@ -119,14 +112,14 @@ def _sided(variable: Var, can_cross: Callable[[Var], bool]) -> tuple[Var, Var, V
         if factor is not None and can_cross(z) and outcomes.keys() & ancestors([factor]):
             sides = [[pt.full_like(z, float(x), t.dtype) for x in v] for t, v in outcomes.items()]
             fixed = (dict(zip(outcomes, side, strict=True)) for side in zip(*sides, strict=True))
-            above, below = (substitute([factor], each) for each in fixed)
+            above, below = (graphs.substitute([factor], each) for each in fixed)
             return z, above[0], below[0]
     return None
 
 
 def _cofactor(variable: Var, z: Var) -> Var | None:
     """`variable / z`, if z is a factor of it."""
-    if unwrapped(variable) is z:
+    if graphs.unwrapped(variable) is z:
         return pt.ones((), "float64")
     if equals_constant(variable, 0):
         return pt.zeros((), "float64")

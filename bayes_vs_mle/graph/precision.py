@@ -29,7 +29,7 @@ def widened_type(variable: Var) -> Any:
     return kind.clone(dtype=_WIDER[kind.dtype]) if is_single(variable) else kind
 
 
-@with_doubles
+@with_doubles()
 def in_double_precision(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[Var]:
     """Copies of `outputs` with variables replaced, by ones that may be wider."""
     done = dict(replacements)

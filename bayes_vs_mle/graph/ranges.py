@@ -17,8 +17,8 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.special import Softmax
 
-from bayes_vs_mle.graph.graphs import Var, is_real, scalar_op
-from bayes_vs_mle.graph.interpreter import Data, evaluate
+from bayes_vs_mle.graph.graphs import Data, Var, is_real, scalar_op
+from bayes_vs_mle.graph.interpreter import evaluate
 
 type Range = tuple[Any, Any]
 

@@ -7,22 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from bayes_vs_mle import numerics
 from bayes_vs_mle.graph import Function
 from bayes_vs_mle.marginal.integrator import Conditional, Integrator, IntractableError
 from bayes_vs_mle.marginal.laplace import Laplace
 from bayes_vs_mle.marginal.model_errors import ModelErrors
 from bayes_vs_mle.model import Density, ObjectiveName, Quantities
-from bayes_vs_mle.numerics import (
-    NUMERICAL_FAILURES,
-    Constraints,
-    LocalMaximum,
-    Matrix,
-    Objective,
-    Vector,
-    safe_gradient,
-    safe_value,
-)
+from bayes_vs_mle.numerics import Constraints, LocalMaximum, Matrix, Objective, Vector
 from bayes_vs_mle.runtime import AttemptLog
+
+type _Log = AttemptLog | None
 
 MOST_PARAMETERS = 2500
 # The optimiser's own work for each evaluation, estimated: fixed, and for each entry of its basis.
@@ -40,11 +34,7 @@ class Marginal:
     keeps them all, and integrates nothing out. Evaluations are counted in `log`."""
 
     def __init__(
-        self,
-        density: Density,
-        name: ObjectiveName,
-        log: AttemptLog | None = None,
-        joint: bool = False,
+        self, density: Density, name: ObjectiveName, log: _Log = None, joint: bool = False
     ) -> None:
         self.density, self.name, self.log = density, name, log or AttemptLog()
         self.kept = np.flatnonzero(joint | ~(density.latent | density.predictive))
@@ -98,7 +88,7 @@ class Marginal:
     def quantities(self, point: Vector, group: Quantities | None = None) -> Vector:
         try:
             return self.errors.deferred(self.density.quantities)(self.expand(point), group)
-        except NUMERICAL_FAILURES:
+        except numerics.NUMERICAL_FAILURES:
             return np.full((group or self.density.main).size, nan)
 
     def quantity(self, index: int) -> Objective:
@@ -136,10 +126,10 @@ class Marginal:
         exact: Any
         if integrator is not None:
             value, exact = map(self._counted, (integrator.value, integrator.value_and_gradient))
-            return self._of_kept(value, exact, density.cost.seconds * integrator.cost)
+            return self._of_kept(value, exact, density.seconds * integrator.cost)
         value = self._counted(self.errors.deferred(density.value(self.name)))
         exact = density.value_and_gradient(self.name)
-        seconds = density.cost.seconds * (1 if exact else 2 * len(self.kept))
+        seconds = density.seconds * (1 if exact else 2 * len(self.kept))
         exact = exact and self._counted(self.errors.deferred(exact))
         return replace(self._of_kept(value, exact, seconds), constraints=self._constraints())
 
@@ -159,8 +149,8 @@ class Marginal:
             return total, gradient[kept]
 
         whole = len(kept) == density.size
-        safe = safe_value(value if whole else lambda point: value(self.fill(point)))
-        gradient = safe_gradient(safe, exact if whole or exact is None else restricted)
+        safe = numerics.safe_value(value if whole else lambda point: value(self.fill(point)))
+        gradient = numerics.safe_gradient(safe, exact if whole or exact is None else restricted)
         box = density.lower[kept], density.upper[kept], density.integer[kept]
         return Objective(safe, gradient, *box, seconds=seconds)
 
@@ -174,14 +164,14 @@ class Marginal:
         def sides(point: Vector) -> tuple[Vector, Vector]:
             try:
                 return sides_at(self.fill(point))
-            except NUMERICAL_FAILURES:
+            except numerics.NUMERICAL_FAILURES:
                 kinks, margins = density.bound(programs.sides)(density.start)
                 return np.zeros(len(kinks)), np.full(len(margins), -inf)
 
         def lagrangian(point: Vector, basis: Matrix, signs: Vector, multipliers: Vector) -> Any:
             try:
                 gradient, *rest = lagrangian_at(self.fill(point), signs, multipliers)
-            except NUMERICAL_FAILURES:
+            except numerics.NUMERICAL_FAILURES:
                 gradient, rest = np.full(density.size, nan), [*sides(point), 0 * signs]
             moving = gradient[self.kept]
             if not np.isfinite(moving).all():  # A coordinate held on its bound may have none.

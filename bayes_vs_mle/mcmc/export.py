@@ -1,7 +1,6 @@
 """The draws in the form that ArviZ takes."""
 
 import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from math import isfinite, isnan, nan
 from typing import Any
@@ -18,7 +17,7 @@ from bayes_vs_mle.mcmc.sample import Sample
 from bayes_vs_mle.model import Density, Quantities, Term, describe_array
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.results.variable import Variable
-from bayes_vs_mle.runtime import shared_out, workers_for
+from bayes_vs_mle.runtime import shared_out, silently, workers_for
 
 type _Arrays = Mapping[str, np.ndarray]
 
@@ -34,7 +33,7 @@ def evaluate_draws(sample: Sample, function: Function, step: int = 1) -> list[np
     def along(chain: np.ndarray) -> list[np.ndarray]:
         return list(map(np.array, zip(*map(function, chain), strict=True)))
 
-    seconds = points[..., 0].size * sample.density.cost.seconds / 3
+    seconds = points[..., 0].size * sample.density.seconds / 3
     with np.errstate(all="ignore"):
         chains = list(shared_out(along, list(points), workers_for(seconds)))
     return list(map(np.array, zip(*chains, strict=True)))
@@ -116,6 +115,7 @@ def _dataset(
     return xr.Dataset(data, indexes)
 
 
+@silently()
 def summary_table(
     tree: Any, variables: Sequence[Variable], estimates: Mapping[str, Estimate], level: float
 ) -> pd.DataFrame:
@@ -127,11 +127,9 @@ def summary_table(
     # As one array, the draws have no name that could clash with those that ArviZ uses.
     values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in arrays], 2, dtype=float)
     flat = xr.Dataset({"values": ((*_SAMPLE_DIMS, "quantity"), values)})
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        table = pd.DataFrame(az.summary(flat, ci_prob=level, round_to="none"))
-        series = np.moveaxis(values, -1, 0)
-        table["ess_tail"] = [tail_ess(x[None])[0] if np.ptp(x) > 0 else nan for x in series]
+    table = pd.DataFrame(az.summary(flat, ci_prob=level, round_to="none"))
+    series = np.moveaxis(values, -1, 0)
+    table["ess_tail"] = [tail_ess(x[None])[0] if np.ptp(x) > 0 else nan for x in series]
     table.index = pd.Index([label for variable in variables for label in variable.labels])
     for label, estimate in estimates.items():
         if not isfinite(estimate.error) and label in table.index:

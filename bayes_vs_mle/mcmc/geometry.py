@@ -21,9 +21,7 @@ _LIGHTEST = 1e-4  # A peak with less of the posterior than this is left to the o
 _VALLEY, _VALLEY_IF_JUMPS = 1e-3, 8.0  # A slice sampler crosses the small valleys of steps unaided.
 _WELL_DETERMINED = 0.55  # a standardised effect's conditional standard deviation
 _FOLLOW_STEP, _ON_BOUND = 1e-2, 1e-4  # in standard errors
-_NO_ROOM = numerics.Resolution(
-    numerics.AS_ZERO, 1e-12
-)  # the scale beside a bound on which the density is infinite
+_NO_ROOM = numerics.Resolution(numerics.AS_ZERO, 1e-12)  # a scale beside an infinite density
 
 
 class Geometry:
@@ -44,9 +42,7 @@ class Geometry:
             basis = box.free_basis(free, mode.basis) if same else None
             found = numerics.maximise(self.objective, free, basis, integers=False)
             depth = _VALLEY_IF_JUMPS if self._jumps else _VALLEY
-            apart = (
-                numerics.are_separate(self.objective, found, other, depth) for other in self.maxima
-            )
+            apart = (numerics.are_separate(self.objective, found, m, depth) for m in self.maxima)
             if not self.maxima or (isfinite(found.value) and all(apart)):
                 self.maxima.append(found)
         marginal.log.record("the posterior's peaks", f"{len(self.maxima)} found")
@@ -117,14 +113,12 @@ class Geometry:
 
 def inside_box(objective: Objective, point: Vector, basis: Matrix) -> Vector:
     """`point`, moved off any bound by about a standard error, to where the probability is."""
-    point, scales = objective.clip(point), np.linalg.norm(basis, axis=1)
+    point, scales, boxed = objective.clip(point), np.linalg.norm(basis, axis=1), objective.boxed()
     gaps = abs(point - objective.nearer_bound(point))
     near = (objective.on_bound(point) | (gaps < _ON_BOUND * scales)) & ~objective.integer
     for index in sorted(np.flatnonzero(near), key=lambda index: scales[index] == 0):
         low, high = objective.lower[index], objective.upper[index]
-        reach = scales[index] or numerics.axis_scale(
-            objective.boxed(), point, objective.value(point), index
-        )
+        reach = scales[index] or numerics.axis_scale(boxed, point, boxed.value(point), index)
         reach = min(1.0 if reach < _NO_ROOM.at(point[index]) else reach, (high - low) / 4)
         point[index] += reach if point[index] - low <= high - point[index] else -reach
     return point

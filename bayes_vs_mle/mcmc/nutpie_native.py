@@ -8,6 +8,7 @@ import inspect
 import zlib
 from functools import cache
 from math import isfinite
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,10 +17,10 @@ from numba import carray, types
 from numba.extending import register_jitable
 from scipy import sparse
 
-from bayes_vs_mle.backend import Tape, can_cache, machine_source, run_tape
+from bayes_vs_mle.backend import Tape, can_cache, run_tape
 from bayes_vs_mle.mcmc.preconditioner import Preconditioner
 from bayes_vs_mle.numerics import BoxTransform, Vector, constrain_one
-from bayes_vs_mle.runtime import logger, summary
+from bayes_vs_mle.runtime import log_fallback
 
 register_jitable(constrain_one)
 
@@ -58,7 +59,7 @@ def accepts_native() -> bool:
     try:
         return _nutpie_model(np.zeros(1), [], None, None).n_dim == 1
     except (ImportError, TypeError, AttributeError) as error:
-        logger.info("nutpie will call the density through Python, after %s", summary(error))
+        log_fallback("nutpie's compiled model", error)
         return False
 
 
@@ -80,7 +81,8 @@ def _nutpie_model(start: Vector, arrays: list[Vector], log_density: Any, record:
 def _entries() -> tuple[Any, Any]:
     """Plain loops, because Numba takes seconds to compile array expressions."""
     # Numba's cache watches this file and a function's closure, but not what it calls elsewhere.
-    borrowed = zlib.crc32((machine_source() + inspect.getsource(constrain_one)).encode())
+    called = run_tape.py_func, constrain_one
+    borrowed = zlib.crc32(b"".join(Path(inspect.getfile(f)).read_bytes() for f in called))
     cached = can_cache(NativeDensity.model)
 
     @numba.cfunc(types.int64(types.int64, _NUMBERS, _NUMBERS, _NUMBERS, _ARRAYS), cache=cached)

@@ -20,7 +20,7 @@ from bayes_vs_mle.mcmc.nutpie_native import LEAST_FORCE, NativeDensity
 from bayes_vs_mle.mcmc.sample import Chains
 from bayes_vs_mle.mcmc.unconstrained import LogDensity
 from bayes_vs_mle.numerics import Matrix, Vector
-from bayes_vs_mle.runtime import logger, shared_out, summary
+from bayes_vs_mle.runtime import log_fallback, shared_out
 
 type Sampled = LogDensity | NativeDensity
 
@@ -59,7 +59,7 @@ class NutsSettings:
     draws: int
     tune: int
     most_calls: int  # A chain that reaches this many gradients is cut short.
-    low_rank: bool = False  # nutpie's richer mass matrix, for a target whose shape is unknown
+    low_rank: bool = False  # a richer mass matrix, which halves the time where no peak is known
     workers: int = 1
 
 
@@ -85,7 +85,7 @@ def has_internals() -> bool:
         trace = _chain(lambda x: (-x.dot(x) / 2, -x), settings, True, (np.ones(1), 0))
         return trace["point"].shape == (settings.tune + settings.draws, 1)
     except Exception as error:
-        logger.info("Using nutpie's documented interface alone, after %s", summary(error))
+        log_fallback("nutpie's internals", error)
         return False
 
 

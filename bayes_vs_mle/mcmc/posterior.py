@@ -77,7 +77,7 @@ def sample_posterior(
         except IntractableError as error:  # The sampler needs no integral.
             log.record("the posterior's peaks", f"given up, as {error}")
         if geometry and (reason := improper(geometry, best, tails)):
-            return Posterior(empty_fit(density, level, reason, log.attempts))
+            return Posterior(empty_fit(density, level, reason, log))
     sample, peaks = _draw(density, solution, geometry, Strategy(goal, rng, log))
     orders = moment_orders(sample, geometry, tails, checks.derived_moments)
     errors = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
@@ -126,9 +126,8 @@ def _fit(
             low, high = array_stats.hdi(series.T, prob=level).T
         errors = np.select([orders < NO_MEAN, orders < inf], [nan, inf], series.std(axis=0, ddof=1))
         columns = np.array([middle, errors, low, high]).tolist()
-        return dict(
-            zip(group.labels, map(Estimate, *columns, [interval] * group.size), strict=True)
-        )
+        kinds = [interval] * group.size
+        return dict(zip(group.labels, map(Estimate, *columns, kinds), strict=True))
 
     def long_estimates() -> dict[str, Estimate]:
         return summarised(long, *evaluate_draws(sample, density.bound(long.values)))

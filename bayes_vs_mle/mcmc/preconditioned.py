@@ -73,7 +73,7 @@ class PreconditionedDensity:
     def seconds(self) -> float:
         """Estimated, for one gradient."""
         call = _NATIVE_SECONDS if self._is_native else _CALLBACK_SECONDS
-        return len(self.peaks) * ((self.tape or self.space.density.cost).seconds + call)
+        return len(self.peaks) * ((self.tape or self.space.density).seconds + call)
 
     @property
     def _is_native(self) -> bool:

@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayes_vs_mle import numerics
 from bayes_vs_mle.mcmc.unconstrained import LogDensity, UnconstrainedDensity
-from bayes_vs_mle.numerics import (
-    NUMERICAL_FAILURES,
-    Matrix,
-    Objective,
-    Vector,
-    axis_scale,
-    safe_gradient,
-)
+from bayes_vs_mle.numerics import Matrix, Objective, Vector, axis_scale, safe_gradient
 
 MOST_DENSE = 300  # coordinates
 _DRAWS_FOR_COVARIANCE = 20  # for each coordinate
@@ -38,12 +32,9 @@ class Preconditioner:
         """From the `chosen` axes' own scales, for when no maximum is known."""
         value, whole, integer = space.value(), np.full(len(centre), inf), space.density.integer
         objective = Objective(value, safe_gradient(value), -whole, whole, integer)
-        scales, indices, top = (
-            np.ones(len(centre)),
-            np.flatnonzero(~integer & chosen),
-            value(centre),
-        )
-        scales[indices] = [axis_scale(objective, centre, top, index) for index in indices]
+        scales, top = np.ones(len(centre)), value(centre)
+        for index in np.flatnonzero(~integer & chosen):
+            scales[index] = axis_scale(objective, centre, top, index)
         return cls(centre, _diagonal(scales, len(scales) > MOST_DENSE))
 
     @property
@@ -58,7 +49,7 @@ class Preconditioner:
         def log_density(standard: Vector) -> tuple[float, Vector]:
             try:
                 value, gradient = function(centre + basis.dot(standard))
-            except NUMERICAL_FAILURES:
+            except numerics.NUMERICAL_FAILURES:
                 return -inf, np.zeros(len(standard))
             return value, transposed.dot(gradient)
 

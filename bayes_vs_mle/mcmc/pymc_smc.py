@@ -18,14 +18,7 @@ from bayes_vs_mle.mcmc.sample import CHAINS, Chains
 from bayes_vs_mle.mcmc.unconstrained import UnconstrainedDensity
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Matrix, Vector, safe_value
-from bayes_vs_mle.runtime import (
-    is_repeatable,
-    logger,
-    may_be_ours,
-    shared_out,
-    summary,
-    workers_for,
-)
+from bayes_vs_mle.runtime import is_repeatable, log_fallback, may_be_ours, shared_out, workers_for
 
 _MOST_STAGES = 100
 
@@ -57,7 +50,7 @@ def smc_sample(density: Density, rng: np.random.Generator, draws: int) -> Chains
     except (AttributeError, TypeError) as error:
         if not may_be_ours(error):
             raise
-        logger.info("Using pm.sample_smc, after %s", summary(error))
+        log_fallback("direct use of PyMC's SMC kernel", error)
         options = {"chains": CHAINS, "cores": 1, "random_seed": rng, "progressbar": False}
         with without_pymc_log():
             tree = pm.sample_smc(draws, model=model_with_data(density), **options)

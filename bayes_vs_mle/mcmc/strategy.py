@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from math import ceil, pi
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +17,18 @@ from bayes_vs_mle.runtime import AttemptLog, workers_for
 
 MOST_DRAWS = 25_000  # in each chain
 _MOST_SLICED, _MOST_TRUNCATED, _MOST_LOW_RANK = 12, 1000, 500  # coordinates
-# A quarter of a normal density's orbit ends independent of its start, so one step can suffice. That
-# samples a large logistic regression four times as fast. Three steps suit a small hierarchy, and
-# save it 60% of its gradients.
+# A quarter of a normal density's orbit ends independent of its start, so one step can suffice. A
+# large logistic regression is then sampled in a quarter of the time; three steps suit a hierarchy.
 _ONE_STEP, _THREE_STEPS = Trajectory(0.5, pi / 2, depth=1), Trajectory(0.75, 1.0, depth=2)
 _ONE_STEP_DEPARTURE, _THREE_STEP_DEPARTURE, _FEWEST_FOR_THREE = 0.5, 4.0, 6
 _BOLD, _CAREFUL, _FINE, _FINEST = map(Trajectory, (0.68, 0.9, 0.97, 0.995))
-_ONE_STEP_TUNING = 30
+_ONE_STEP_TUNING, _LONG_STEPS = 30, 0.8  # tuning steps; the target acceptance of a bold trajectory
 _RETRIES = 2  # of one trajectory, each with a preconditioner refitted to the last one's draws
 _HOPELESS = 0.05  # a share of divergences that, at a constraint or jump, no step size cures
 _EXTENSION, _EXTENSION_RANGE = 1.25, (1.3, 6.0)  # a margin on the ESS; factors on the length
 _OVERRUN, _LONG_TRAJECTORY = 12, 40  # times the expected work that ends a run; gradients a draw
 _RUN_SHARES = (1 / 30, 1 / 2)  # of the budget: the least and the most that one run is allowed
+_POOR, _POOR_IF_COSTLY, _STICKY = 0.2, 0.5, 1 / 8  # an ESS, as a share of the goal or of the draws
 _STEP_SECONDS = 1e-5  # of PyMC's own samplers for each evaluation, estimated
 
 type _Run = Callable[[Matrix, int], Chains]
@@ -44,26 +45,29 @@ class Strategy:
 
     def best_of(self, targets: Iterable[PreconditionedDensity]) -> Sample:
         """NUTS on each form of the posterior in turn, then the last resorts on the first."""
-        tried = []
-        for self._target in targets:
-            if self._target.space.smooth and self._with_nuts(self._trajectories()):
+        first = None
+        for target in targets:
+            self._target = target
+            if target.space.smooth and self._with_nuts(self._trajectories()):
                 return self._samples[-1]
-            tried.append(self._target)
+            first = first or self._target
             if self._is_spent():
                 break
-        self._target = target = tried[0]
-        resorts = [partial(self._with_nuts, [_FINEST])] * target.space.smooth
+        self._target = target = first or target
+        # The finest steps rid a horseshoe of most divergences, but do not help at a constraint.
+        resorts: list[Any] = [partial(self._with_nuts, [_FINEST])] * target.space.smooth
         if target.size <= _MOST_SLICED or not self._samples:
-            # At a constraint or a jump, shorter steps are the less promising of the two.
-            resorts.insert(0 if _is_rough(target.space.density) else 1, self._with_slices)  # type: ignore[arg-type]
-        any(resort() for resort in resorts if not self._is_spent())
+            resorts.insert(0 if _is_rough(target.space.density) else 1, self._with_slices)
+        for resort in resorts:
+            if self._is_spent() or resort():
+                break
         return self._best()
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Sample:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
         draws = ceil(1.5 * self._goal.ess)
         while True:
-            chains = self._counted(run(draws), density.cost.seconds + 3 * _STEP_SECONDS)
+            chains = self._counted(run(draws), density.seconds + 3 * _STEP_SECONDS)
             sample = self._diagnosed(sampler, sampler, density, chains)
             if sample.meets(self._goal) or self._is_spent() or draws >= MOST_DRAWS / 2:
                 return self._best()
@@ -95,7 +99,7 @@ class Strategy:
             nonlocal length
             target = self._target
             tune = goal.tune * (2 if target.shaped and trajectory.accept < _FINE.accept else 5)
-            if trajectory.accept < 0.8 and target.is_near_normal():
+            if trajectory.accept < _LONG_STEPS and target.is_near_normal():
                 tune = min(goal.tune, _ONE_STEP_TUNING) if trajectory is _ONE_STEP else goal.tune
             calls = min(length, 2**trajectory.depth - 1) * len(starts) * (draws + tune)
             self._target = target = target.prepared(calls + self._gradients + goal.calls_ahead)
@@ -134,7 +138,7 @@ class Strategy:
             calls = 3 * starts.size * draws + self._goal.calls_ahead
             self._target = target = self._target.prepared(calls)
             chains = slice_sample(target.value, starts, draws, self.rng)
-            each = target.space.density.cost.seconds / 2 + _STEP_SECONDS
+            each = target.space.density.seconds / 2 + _STEP_SECONDS
             return self._counted(chains, len(target.peaks) * each)
 
         turns = (turn for turn in range(_RETRIES) if not self._is_spent())
@@ -152,10 +156,10 @@ class Strategy:
             wanted = ceil(length * (self._shortfall(sample) - 1))
             more = int(min(wanted, MOST_DRAWS - length, affordable))
             # A poor first run is cheaper to refit than to lengthen, more so if draws are costly.
-            costly = chains.work > _LONG_TRAJECTORY * sample.count
-            poor = len(self._samples) == 1 and sample.ess < goal.ess / (2 if costly else 5)
+            least = _POOR_IF_COSTLY if chains.work > _LONG_TRAJECTORY * sample.count else _POOR
+            poor = len(self._samples) == 1 and sample.ess < goal.ess * least
             stuck = length > 3 * goal.draws and sample.ess < goal.ess * length / MOST_DRAWS / 2
-            sticky = truncated and sample.ess < sample.count / 8
+            sticky = truncated and sample.ess < sample.count * _STICKY
             if sample.divergent > goal.divergent or poor or stuck or sticky or more < length / 5:
                 self._target = self._target if truncated else self._target.refitted(standard.points)
                 return False

@@ -126,10 +126,8 @@ def _interval(
     if dependents([low, high], initial).isdisjoint([low, high]):
         return Bijector(box=lambda _: (low, high))
     # Data can hold an infinite bound, in some entries or all.
-    below, above = (
-        ~pt.isinf(end) if has else pt.constant(np.array(False))
-        for end, has in ((low, has_low), (high, has_high))
-    )
+    never = pt.constant(np.array(False))
+    below, above = ~pt.isinf(low) if has_low else never, ~pt.isinf(high) if has_high else never
     below, above = substitute([below, above], initial)
     span = pt.switch(below & above, high - low, 1.0)
     origin = pt.switch(below, low, pt.switch(above, high, 0.0))

@@ -1,7 +1,7 @@
 """Everything that is built from a model's graph, shared by all of its data sets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,20 +15,6 @@ from bayes_vs_mle.model.reference import Reference
 from bayes_vs_mle.model.roles import Roles
 from bayes_vs_mle.model.simulation import Simulation
 from bayes_vs_mle.model.symbolic import Form, Symbolic
-
-_CALL_SECONDS, _OPERATION_SECONDS, _ENTRY_SECONDS = 5e-6, 1.1e-6, 1.2e-9
-
-
-@dataclass(frozen=True)
-class Cost:
-    """The work in one gradient. It is counted, not timed, so that one seed gives one result."""
-
-    operations: int
-    entries: int
-
-    @property
-    def seconds(self) -> float:
-        return _CALL_SECONDS + _OPERATION_SECONDS * self.operations + _ENTRY_SECONDS * self.entries
 
 
 class Blueprint:

@@ -10,11 +10,11 @@ import numpy as np
 from bayes_vs_mle.backend import Program, Tape, record
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.graph import Data, Function, Var
-from bayes_vs_mle.model.blueprint import Blueprint, Cost
+from bayes_vs_mle.model.blueprint import Blueprint
 from bayes_vs_mle.model.objectives import ConstraintPrograms, ObjectiveName, Term
 from bayes_vs_mle.model.quantities import Quantities
 from bayes_vs_mle.model.reference import Evaluation
-from bayes_vs_mle.numerics import Vector
+from bayes_vs_mle.numerics import AS_ZERO, Vector
 from bayes_vs_mle.results.fit import Attempt
 from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, summary
 
@@ -107,7 +107,7 @@ class Density:
         `distance` of its size."""
         rng = np.random.default_rng(0)
         below, above = point - self.lower, self.upper - point
-        size = np.minimum(np.where(abs(point) > 1e-90, abs(point), 1.0), np.maximum(below, above))
+        size = np.minimum(np.where(abs(point) > AS_ZERO, abs(point), 1.0), np.maximum(below, above))
         step = distance * size * rng.uniform(0.3, 1, self.size) * rng.choice([-1, 1], self.size)
         step = np.where((step >= above) | (-step >= below), -step, step)
         return point + step * ~self.integer
@@ -176,12 +176,12 @@ class Density:
         point = np.clip(self.initial, self.lower, self.upper)
         return np.where((point == self.lower) | (point == self.upper), self.jittered(point), point)
 
-    def point(self, values: Mapping[str, Any], default: Vector | None = None) -> Vector:
-        """The coordinates of variables given by name; the others are as at `default`."""
+    def point(self, values: Mapping[str, Any]) -> Vector:
+        """The coordinates of variables given by name; the others are as at the start."""
         symbolic = self.blueprint.symbolic
         known = dict(values)
         if any(rv.name not in known for rv in symbolic.pieces):
-            known = self.variables(self.start if default is None else default) | known
+            known = self.variables(self.start) | known
         return symbolic.coordinates({rv: known[rv.name] for rv in symbolic.pieces}, self.data)
 
     def variables(self, point: Vector) -> dict[str, np.ndarray]:
@@ -238,8 +238,9 @@ class Density:
     def tape(self, program: Program) -> Tape | None:
         """`program` as a tape, where that is possible and quicker than NumPy."""
         if program not in self._tapes:
-            plain = Cost(program.overhead, self.cost.entries).seconds
-            tape = record(program, self.data, self.size, _TAPE_GAIN * plain)
+            tape = record(
+                program, self.data, self.size, _TAPE_GAIN * program.seconds(self._entries)
+            )
             self._tapes[program] = tape if tape and self._is_faithful(tape, program) else None
         return self._tapes[program]
 
@@ -268,16 +269,17 @@ class Density:
     def simulate(self, point: Vector, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """New observed data, with the parameters at `point` and fresh random effects."""
         drawn = self.bound(self.simulation.data)(point, rng)
-        return {
-            name: np.broadcast_to(value, np.shape(old)) if np.ndim(value) else np.asarray(value)
-            for (name, old), value in zip(self.observed.items(), drawn, strict=True)
-        }
+        pairs = zip(self.observed.items(), map(np.asarray, drawn), strict=True)
+        return {k: np.broadcast_to(new, old.shape) if new.ndim else new for (k, old), new in pairs}
 
     @cached_property
-    def cost(self) -> Cost:
-        program = self.blueprint.objectives.smooth("posterior")
-        with np.errstate(all="ignore"):
-            return Cost(program.overhead, program.entries_touched(self.data, self.start))
+    def _entries(self) -> int:
+        return self.blueprint.objectives.smooth("posterior").entries_touched(self.data, self.start)
+
+    @property
+    def seconds(self) -> float:
+        """Estimated, for one gradient."""
+        return self.blueprint.objectives.smooth("posterior").seconds(self._entries)
 
     @cached_property
     def kinks_and_constraints(self) -> tuple[int, ...]:

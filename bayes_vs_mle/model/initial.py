@@ -33,16 +33,14 @@ def initial_values(
 
 def _drawn(model: pm.Model, data: Data, given: Data, jitter: bool) -> dict[Var, np.ndarray]:
     moved = {rv for rv in model.free_RVs if jitter and "float" in rv.dtype and rv not in given}
-    graphs = simplified(
-        make_initial_point_expression(
-            free_rvs=model.free_RVs,
-            rvs_to_transforms={rv: model.rvs_to_transforms[rv] for rv in moved},
-            initval_strategies={**model.rvs_to_initial_values, **given},
-            jitter_rvs=moved,
-            default_strategy="support_point",
-            return_transformed=False,
-        )
+    graphs = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms={rv: model.rvs_to_transforms[rv] for rv in moved},
+        initval_strategies={**model.rvs_to_initial_values, **given},
+        jitter_rvs=moved,
+        default_strategy="support_point",
     )
+    graphs = simplified(graphs)
     # PyMC hands back copies of the shared variables, which keep the originals' storage.
     stored = {id(r.container.storage): v for r, v in data.items() if hasattr(r, "container")}
     rng, known = np.random.default_rng(0), {}

@@ -24,6 +24,8 @@ TERMS: dict[ObjectiveName, tuple[Term, ...]] = {
     "informed": ("likelihood", "latent", "prior", "jacobian"),
     "posterior": ("likelihood", "latent", "prior", "jacobian", "predictive"),
 }
+_CACHED = ["smooth", "value", "constraints", "hessian_product", "term_value", "pointwise", "jumps"]
+_CACHED += ["_constraint_programs", "_product_program"]
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,8 @@ class Objectives:
             if rv not in symbolic.standardised:
                 self._parts[self.term_of_jacobian(rv)].append(symbolic.log_jacobian(rv))
         # Cached for each instance, so that a model's programs are freed with it.
-        self.smooth = cache(self._smooth)
-        self.value = cache(self._value)
-        self.constraints = cache(self._constraints)
-        self._constraints_of = cache(self._constraint_programs)
-        self.hessian_product = cache(self._product)
-        self._product_of = cache(self._product_program)
-        self.term_value = cache(self._term_value)
-        self.pointwise = cache(self._pointwise)
-        self.jumps = cache(self._jumps)
+        for name in _CACHED:
+            setattr(self, name, cache(getattr(self, name)))
 
     def term_of(self, variable: Var) -> Term:
         roles = self.symbolic.roles
@@ -163,9 +158,8 @@ class Objectives:
         conditions = [_all([*self._holds[t], *(m >= 0 for m in self._margins[t])]) for t in terms]
         graphs = self.symbolic.stabilised([*(total(self._parts[t]) for t in terms), *conditions])
         gradients = [self.symbolic.gradients(value, self._pieces) for value in graphs[: len(terms)]]
-        flat = iter(
-            graph.simplified([*graphs, *(part for each in gradients for part in each or ())])
-        )
+        parts = [part for each in gradients for part in each or ()]
+        flat = iter(graph.simplified([*graphs, *parts]))
         values, conditions = ([next(flat) for _ in terms] for _ in range(2))
         gradients = [gradient and [next(flat) for _ in gradient] for gradient in gradients]
         return dict(zip(terms, map(_Built, values, conditions, gradients), strict=True))
@@ -185,7 +179,7 @@ class Objectives:
             return value, None
         return value, [_added(parts) for parts in zip(*gradients, strict=True)]
 
-    def _smooth(self, objective: ObjectiveName) -> Program:
+    def smooth(self, objective: ObjectiveName) -> Program:
         """Gives (value, gradient), or (value,) where PyTensor knows no gradient."""
         value, gradient = self._sum(objective)
         outputs = [value] if gradient is None else [value, _vector(gradient)]
@@ -196,7 +190,7 @@ class Objectives:
         program = self.smooth(objective)
         return program if len(program.outputs) > 1 else None
 
-    def _value(self, objective: ObjectiveName) -> Program:
+    def value(self, objective: ObjectiveName) -> Program:
         return self.symbolic.program([self._sum(objective)[0]], rewrite=False)
 
     def _split(self, objective: ObjectiveName) -> tuple[Var, list[graph.Kink]]:
@@ -208,7 +202,7 @@ class Objectives:
         arguments = [kink.argument for kink in self._split(objective)[1]]
         return not graph.dependents(arguments, self._latent).isdisjoint(arguments)
 
-    def _jumps(self, objective: ObjectiveName) -> bool:
+    def jumps(self, objective: ObjectiveName) -> bool:
         if self.symbolic.plain:  # Its constraints and kinks are not read.
             return True
         return graph.has_jumps(self._split(objective)[0], self._reach.can_cross)
@@ -219,11 +213,11 @@ class Objectives:
         moved = graph.dependents(parts, pieces)
         return tuple(part for part in parts if part in moved)
 
-    def _constraints(self, objective: ObjectiveName) -> ConstraintPrograms | None:
+    def constraints(self, objective: ObjectiveName) -> ConstraintPrograms | None:
         if self.symbolic.plain:
             return None
         tagged = [(t, m) for t in self._support_terms(objective) for m in self._margins[t]]
-        return self._constraints_of(self._parts_moved(objective, self._pieces), tuple(tagged))
+        return self._constraint_programs(self._parts_moved(objective, self._pieces), tuple(tagged))
 
     def _constraint_programs(
         self, parts: tuple[Var, ...], tagged: tuple[tuple[Term, Var], ...]
@@ -260,9 +254,9 @@ class Objectives:
             program([flags], rewrite=False),
         )
 
-    def _product(self, objective: ObjectiveName) -> Program | None:
+    def hessian_product(self, objective: ObjectiveName) -> Program | None:
         """Gives the Hessian times the second argument, a direction among the latent variables."""
-        return self._product_of(self._parts_moved(objective, self._latent))
+        return self._product_program(self._parts_moved(objective, self._latent))
 
     def _product_program(self, parts: tuple[Var, ...]) -> Program | None:
         symbolic, latent, direction = self.symbolic, self._latent, pt.dvector("direction")
@@ -274,7 +268,7 @@ class Objectives:
         product = self.symbolic.gradients(along, self._pieces)
         return symbolic.program([flattened(product)], direction) if product else None
 
-    def _term_value(self, term: Term) -> Program:
+    def term_value(self, term: Term) -> Program:
         value = self._built[term].value if term in self._built else pt.zeros((), "float64")
         return self.symbolic.program([value], rewrite=False)
 
@@ -284,7 +278,7 @@ class Objectives:
         logps = [p for v, p in self.symbolic.logps.items() if self.term_of(v) != "likelihood"]
         return self.symbolic.program(self.symbolic.stabilised(logps))
 
-    def _pointwise(self, term: Term) -> tuple[list[str], Program]:
+    def pointwise(self, term: Term) -> tuple[list[str], Program]:
         """The names in a term, and a program for their log densities entry by entry."""
         logps = {v.name: p for v, p in self.symbolic.logps.items() if self.term_of(v) == term}
         return list(logps), self.symbolic.program(self.symbolic.stabilised(list(logps.values())))

@@ -15,7 +15,14 @@ from bayes_vs_mle.model.reading import read_density
 from bayes_vs_mle.model.symbolic import Form
 from bayes_vs_mle.model.verification import GradientMismatchError, MismatchError, verify_start
 from bayes_vs_mle.results.fit import Attempt
-from bayes_vs_mle.runtime import GraphError, from_model, is_from_model, logger, may_be_ours, summary
+from bayes_vs_mle.runtime import (
+    GraphError,
+    from_model,
+    is_from_model,
+    log_fallback,
+    may_be_ours,
+    summary,
+)
 
 
 @dataclass(frozen=True)
@@ -71,5 +78,5 @@ def verified_density(model: pm.Model, **options: Any) -> Density:
 
 def _given_up(form: Form, error: Exception) -> Attempt:
     step = f"the {'plain' if form.plain else 'quick'} route{' with differences' * form.differences}"
-    logger.info("Giving up %s after %s", step, summary(error), exc_info=error)
+    log_fallback(step, error)
     return Attempt(step, f"given up after {summary(error)}")

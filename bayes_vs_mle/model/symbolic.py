@@ -75,8 +75,7 @@ class Symbolic:
         return graph.stabilised(graphs, self.plain)
 
     def gradients(self, cost: Var, variables: Sequence[Var]) -> list[Var] | None:
-        found = None if self.form.differences else graph.gradients(cost, variables)
-        return found if found is None or self.plain else graph.with_short_softmax(found)
+        return None if self.form.differences else graph.gradients(cost, variables, self.plain)
 
     def compile(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> Program:
         return Program(inputs, outputs, self.plain)

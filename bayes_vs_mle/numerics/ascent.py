@@ -19,10 +19,10 @@ from bayes_vs_mle.numerics.objective import Objective
 from bayes_vs_mle.numerics.sqp import ActiveSet, sqp
 from bayes_vs_mle.numerics.tolerances import GAIN, TIE, AscentOptions, Resolution
 
-_POORLY_DETERMINED = 2.0  # a standard error on a log scale
-_MOST_RESCALED, _MOST_RESCALINGS, _RESCALING_GAIN = 50, 60, 3.0
+_POORLY_DETERMINED = 2.0  # on a log scale. After a longer move, BFGS's errors may be out of date.
 _INWARD_SHARES = 10.0 ** -np.arange(7)  # of an axis's scale, tried from a bound
 _OUTER, _INNER, _LEVEL_OUTWARDS = 8.0, (1e-2, 1e-4), 1e-7  # factors that test for divergence
+_CLOSE_TO_BOUND = 0.5  # the loss in value there
 _LEAVING_GAIN = Resolution(1e-10, 1e-14)
 _MOST_SWEEPS, _LONGEST_JUMP = 20, 1e9  # over the integers
 
@@ -53,7 +53,7 @@ def ascend(
         if arrived and not (ascent.paused or (drifting | touching | diverging).any()):
             break
         settled, value = _settle_bounds(objective, point, value, (drifting | touching) & ~fixed)
-        tested = drifting & ascent.paused
+        tested = drifting & ascent.paused & (settled == point)
         settled, value, now = _settle_infinities(objective, settled, value, tested, diverging)
         if (now != diverging).any() or (moving & touching).any() or (settled != point).any():
             point, basis, arrived, diverging = settled, None, False, now
@@ -71,12 +71,11 @@ def ascend(
 def _ascend_moving(
     objective: Objective, start: Vector, basis: Any, moving: Vector, options: AscentOptions
 ) -> tuple[Ascent, ActiveSet | None, Vector]:
-    """Also gives each log-scale coordinate's standard error there, and -1 for the others."""
+    """Also gives each log-scale coordinate's standard error or its move, if larger; else -1."""
     box = BoxTransform(objective.lower, objective.upper, moving & options.log_scale)
     opened = box.objective(objective) if options.log_scale else objective.boxed()
     free = box.free(start)
     if basis is None or basis.shape[1] != moving.sum() or basis[~moving].any():
-        free = _rescaled(opened, free, box.bounded)
         basis, options = diagonal_basis(opened, free, moving), replace(options, warm=False)
     else:
         basis = box.free_basis(free, basis)
@@ -85,40 +84,26 @@ def _ascend_moving(
     arguments = opened, free, basis, options, box.bounded
     ascent, state = sqp(*arguments) if objective.constraints else (bfgs(*arguments), None)
     point, slopes, _, _ = box.constrain(ascent.point)
-    scales = np.where(box.bounded, np.nan_to_num(np.linalg.norm(ascent.basis, axis=1)), -1)
+    spread = np.fmax(np.linalg.norm(ascent.basis, axis=1), abs(ascent.point - free))
+    scales = np.where(box.bounded, spread, -1)
     basis = ascent.basis * slopes[:, None]
     return replace(ascent, point=objective.clip(point), basis=basis), state, scales
-
-
-def _rescaled(objective: Objective, free: Vector, logarithmic: Vector) -> Vector:
-    """Each log-scale coordinate within a factor of e of its best. From a scale that is off by
-    powers of ten, this is quicker than Newton's method."""
-    value = objective.value(free)
-    for index in np.flatnonzero(logarithmic)[:_MOST_RESCALED]:
-        step, axis = 1.0, np.arange(len(free)) == index
-        for _ in range(_MOST_RESCALINGS):
-            for trial in (free + step * axis, free - step * axis):
-                if (level := objective.value(trial)) > value + _RESCALING_GAIN:
-                    free, value, step = trial, level, 2 * step
-                    break
-            else:
-                if step == 1:
-                    break
-                step = max(step / 4, 1)
-    return free
 
 
 def _settle_bounds(
     objective: Objective, point: Vector, value: float, tested: Vector
 ) -> tuple[Vector, float]:
-    """Pin the coordinates that lose nothing on their bound, and free those that gain by leaving."""
+    """Pin the coordinates that lose nothing on their bound, and free those that gain by leaving it.
+
+    Close to a bound, a log scale hides a gradient that points inwards, so those are tried as well.
+    """
     slack = _LEAVING_GAIN.at(value)
     for index in np.flatnonzero(tested):
         low, high, pinned = objective.floor[index], objective.ceiling[index], point.copy()
         pinned[index] = low if point[index] - low <= high - point[index] else high
-        if (level := objective.value(pinned)) < value - slack:
+        if (level := objective.value(pinned)) < value - _CLOSE_TO_BOUND:
             continue
-        point, value = pinned, level
+        point, value = (pinned, level) if level >= value - slack else (point, value)
         reach = min(axis_scale(objective.boxed(), pinned, level, index), (high - low) / 2)
         inward = (np.arange(len(point)) == index) * (reach if pinned[index] == low else -reach)
         for trial in pinned + np.outer(_INWARD_SHARES, inward):
@@ -139,8 +124,11 @@ def _settle_infinities(
         trials = np.tile(point, (1 + len(_INNER), 1))
         trials[:, index] = origins[index] + (point - origins)[index] * np.array([_OUTER, *_INNER])
         outer, *inner = map(objective.value, trials)
-        diverging[index] |= outer > value - _LEVEL_OUTWARDS and value > max(inner) + TIE.absolute
-        if diverging[index] and max(inner) > value + TIE.absolute:
+        loss, further = value - max(inner), value - min(inner)
+        # Near a bound, in contrast, the loss is small and stops growing.
+        is_far = loss > TIE.absolute and (further > 2 * loss or loss > _CLOSE_TO_BOUND)
+        diverging[index] |= outer > value - _LEVEL_OUTWARDS and is_far
+        if diverging[index] and loss < -TIE.absolute:
             point, value, diverging[index] = trials[1 + np.argmax(inner)], max(inner), False
     return point, value, diverging
 

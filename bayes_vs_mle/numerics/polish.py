@@ -70,9 +70,8 @@ def _polished(objective: Objective, found: LocalMaximum) -> tuple[LocalMaximum, 
     status = "imprecise" if hessian.noise > _TOO_NOISY else status
     if objective.constraints is None and not hessian.flat.size:
         basis = hessian.basis
-    found = LocalMaximum(
-        point, value, basis, status, found.diverging, found.collapsed, state, hessian
-    )
+    found = replace(found, point=point, value=value, basis=basis, status=status)
+    found = replace(found, active_set=state, hessian=hessian)
     if hessian.uphill is not None:  # A symmetric start, as for a mixture's means, ends on a saddle.
         for trial in point + np.outer(_SADDLE_STEPS, hessian.uphill):
             if objective.value(trial) > value + slack:

@@ -1,8 +1,7 @@
 """Ascend an objective with kinks and constraints by sequential quadratic programming.
 
 Each step solves a quadratic model of the Lagrangian with the kinks and constraints linearised. A
-second-order correction then puts it exactly on the active ones (Nocedal and Wright, 2006, chapter
-18).
+second-order correction then puts it exactly on the active ones (Nocedal and Wright, 2006, ch. 18).
 """
 
 from dataclasses import dataclass, replace

@@ -8,6 +8,7 @@ from bayes_vs_mle.runtime.failures import (
     from_model,
     is_from_model,
     is_numerical,
+    log_fallback,
     logger,
     may_be_ours,
     passed_evaluator,

@@ -99,6 +99,10 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {line}" if line else type(error).__name__
 
 
+def log_fallback(step: str, error: Exception) -> None:
+    logger.info("Giving up %s after %s", step, summary(error), exc_info=error)
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """Silence numerical routines, which warn of the infinities that densities are full of."""

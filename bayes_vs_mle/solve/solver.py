@@ -13,7 +13,7 @@ from bayes_vs_mle.model import Density, MismatchError, by_any_route, outermost, 
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.fit import Fit
-from bayes_vs_mle.runtime import quietly
+from bayes_vs_mle.runtime import AttemptLog, quietly
 from bayes_vs_mle.solve.options import Options
 
 _CHECKED_REACH = 2.5  # standard errors from the maximum
@@ -104,8 +104,8 @@ class Solver:
             self._replace(routed.density)
         if routed.result is None:
             reason = unverified(method, routed.errors[-1])
-            attempts = routed.density.attempts + routed.failure
-            return empty(empty_fit(routed.density, self.options.level, reason, attempts))
+            log = AttemptLog(routed.density.attempts + routed.failure)
+            return empty(empty_fit(routed.density, self.options.level, reason, log))
         return routed.result
 
     def _replace(self, density: Density) -> None:

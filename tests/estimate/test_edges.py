@@ -24,7 +24,7 @@ def test_tiny_units():
         pm.Normal("y", pm.Flat("mu"), scale_parameter("sigma"), observed=np.arange(1, 6) * 1e-15)
     result = bvm.compare(model)
     mu, sigma = result.mle["mu"], result.mle["sigma"]
-    assert [mu.value, mu.error, sigma.value] == close([3e-15, 6.3246e-16, 1.41421e-15])
+    assert [mu.value, mu.error, sigma.value] == close([3e-15, 0.4**0.5 * 1e-15, 2**0.5 * 1e-15])
     assert_distribution(result.posterior, "mu", stats.t(4, 3e-15, np.sqrt(0.5) * 1e-15))
     assert codes(result) == set()
 

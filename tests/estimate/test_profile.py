@@ -6,10 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
-from bayes_vs_mle.estimate import Profile, Refitter, delta_errors, optimise
+import bayes_vs_mle as bvm
+from bayes_vs_mle.estimate import Profile, Refitter, delta_errors, optimise, optimum
+from bayes_vs_mle.estimate.cutoffs import Cutoffs
 from bayes_vs_mle.estimate.identifiability import Identifiability, diagnose
+from bayes_vs_mle.estimate.multistart import SearchBudget
 from bayes_vs_mle.estimate.profile import BetterPoint
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model.reading import read_density
@@ -108,3 +111,23 @@ def test_a_point_that_is_no_maximum_gives_a_better_one():
     assert isinstance(found, BetterPoint)
     assert marginal.objective.value(found.point) > false.value
     assert isinstance(diagnose(marginal, false, strict=False), Identifiability)
+
+
+def test_a_profile_that_passes_above_the_maximum_restarts_the_fit(monkeypatch):
+    monkeypatch.setattr(optimum, "SearchBudget", lambda explore: SearchBudget(explore=False))
+    with pm.Model() as model:
+        x = pm.Flat("x", initval=0.0)
+        bvm.likelihood_term("bumps", pt.logaddexp(-(x**2), 1 - (x - 2.9) ** 2) + abs(x - 9) / 1e9)
+    fit = bvm.fit_mle(model)
+    assert [attempt.outcome for attempt in fit.attempts].count("found a higher point") == 1
+    assert fit["x"].value == pytest.approx(2.9, abs=1e-3)
+
+
+def test_beside_a_flat_direction_the_error_comes_from_the_profile(solution):
+    assert solution.profile(0).error(1.0) == pytest.approx(Y.std() / np.sqrt(8), rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [0, 34, 233])
+def test_cut_offs_tend_to_the_gamma_law(count):
+    depths = stats.gamma.ppf((np.arange(count) + 0.5) / max(count, 1), 2)
+    assert Cutoffs({0: depths}, 2).at(0, 0.99) == pytest.approx(stats.gamma.ppf(0.99, 2), rel=0.01)

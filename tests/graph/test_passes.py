@@ -41,9 +41,8 @@ def test_the_gradient_of_a_clip_whose_bounds_cross():
 
 
 def test_the_gradient_of_a_log_sum_exp_is_a_softmax():
-    (gradient,) = graph.gradients(S * pt.logsumexp(X), [X])
-    (short,) = graph.with_short_softmax([gradient])
-    assert short is not gradient
+    (short,), (plain,) = (graph.gradients(S * pt.logsumexp(X), [X], each) for each in (False, True))
+    assert (count(short, "Exp"), count(plain, "Exp")) == (1, 0)  # PyTensor's is one opaque step.
     np.testing.assert_allclose(value(short), 1.7 * special.softmax(AT[X]))
 
 

@@ -15,6 +15,7 @@ from scipy import signal, stats
 import bayes_vs_mle as bvm
 from bayes_vs_mle.mcmc import preconditioned, strategy
 from bayes_vs_mle.mcmc.convergence import ess_and_r_hat, median_error
+from bayes_vs_mle.mcmc.nutpie_nuts import NutsSettings, Trajectory, nuts
 from bayes_vs_mle.runtime import executor
 
 
@@ -114,3 +115,34 @@ def test_rejection_repeats_no_noise_of_a_simulator_with_its_own_generator():
         )
     bvm.rejection_abc(model, [1.0], summary=lambda y: seen.add(y[0]) or y[0], simulations=10_000)
     assert len(seen) == 10_001
+
+
+@pytest.mark.parametrize("groups", [4, 320])  # The larger preconditioner is sparse.
+def test_effects_and_a_forecast_are_preconditioned_together(groups):
+    y = np.resize([1.0, -0.5, 2.0, 0.7], groups)
+    with pm.Model() as model:
+        mu = pm.Flat("mu")
+        pm.Normal("y", pm.Normal("u", mu, 1, shape=groups), 1, observed=y)
+        pm.Gumbel("next", mu, 2)
+    fit = bvm.fit_posterior(model)
+    assert_distribution(fit, "mu", stats.norm(0.8, (2 / groups) ** 0.5))
+    assert_mean(fit, "next", 0.8 + 2 * np.euler_gamma)
+
+
+def test_many_integers_get_pymcs_compound_step():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Bernoulli("z", 0.3, shape=9), 1, observed=np.full(9, 1.5))
+    fit = bvm.fit_posterior(model)
+    assert fit.attempts[-1].step == "PyMC's compound step"
+    assert_mean(fit, "z[4]", 0.3 * np.e / (0.7 + 0.3 * np.e))
+
+
+def test_an_error_in_a_callback_comes_back_whole():
+    def log_density(point):
+        if abs(point[0]) > 1:
+            raise KeyError("outside the table")
+        return -point @ point / 2, -point
+
+    settings = NutsSettings(Trajectory(0.8), draws=200, tune=20, most_calls=10_000)
+    with pytest.raises(KeyError, match="outside the table"):
+        nuts(log_density, np.zeros((1, 1)), settings, np.random.default_rng(0))

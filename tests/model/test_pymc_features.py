@@ -256,4 +256,4 @@ def test_repeated_rows_match_statsmodels():
     fit = bvm.fit_mle(model)
     known = sm.Poisson(counts, np.c_[np.eye(3)[group], dose]).fit(disp=False)
     assert [*values_of(fit), fit.log_likelihood] == close([*known.params, known.llf], 1e-8, 1e-8)
-    assert read_density(model).cost.entries < 10_000
+    assert read_density(model).seconds < 1e-4

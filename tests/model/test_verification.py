@@ -14,7 +14,7 @@ from bayes_vs_mle import comparison, graph
 from bayes_vs_mle.analysis import hypothesis
 from bayes_vs_mle.backend import expressions, tape
 from bayes_vs_mle.backend.machine import Code
-from bayes_vs_mle.graph import normal_statistics
+from bayes_vs_mle.graph import sufficient
 from bayes_vs_mle.mcmc import posterior
 from bayes_vs_mle.model.reading import read_density
 
@@ -96,8 +96,8 @@ def test_a_wrong_deterministic_is_noticed(monkeypatch):
 
 @pytest.mark.falls_back
 def test_wrong_sufficient_statistics_are_noticed(monkeypatch):
-    right = normal_statistics._triangle
-    monkeypatch.setattr(normal_statistics, "_triangle", lambda *given: [1.001 * right(*given)[0]])
+    right = sufficient._triangle
+    monkeypatch.setattr(sufficient, "_triangle", lambda *given: [1.001 * right(*given)[0]])
     data = np.random.default_rng(0).normal(size=400)
     assert bvm.fit_mle(normal_mean(data=data))["a"].error == close(0.05)
 

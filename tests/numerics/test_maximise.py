@@ -30,7 +30,7 @@ def test_rosenbrocks_valley(gradient):
     np.testing.assert_allclose(found.point, 1, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(100))
 def test_bounds_agree_with_non_negative_least_squares(seed):
     rng = np.random.default_rng(seed)
     design, data = rng.normal(size=(12, 5)), rng.normal(size=12)

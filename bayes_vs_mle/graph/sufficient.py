@@ -1,8 +1,10 @@
-"""Replace a long Gaussian likelihood by its sufficient statistics, where that is exact.
+"""Replace a long likelihood by sufficient statistics of the data, where that is exact.
 
-If the mean is linear in a few numbers b and the noise is one parameter times known factors, the
-sum of squares is |R (b, -1)|^2, with R from the QR factorisation of the design beside the data.
-Unlike the normal equations, QR does not square the condition number.
+Normal errors: if the mean is linear in a few numbers b and the noise is one parameter times known
+factors, the sum of squares is |R (b, -1)|², with R from the QR factorisation of the design beside
+the data. Unlike the normal equations, QR does not square the condition number.
+
+Repeated rows: a million counts take a few dozen values, each evaluated once and weighted.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,19 +13,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 import scipy.linalg
 from pytensor.compile.ops import ViewOp
+from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor import basic, subtensor
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
-from bayes_vs_mle.graph.graphs import Var, core_op, dependents, is_real, scalar_op, unwrapped
-from bayes_vs_mle.graph.interpreter import Data, Interpreter, evaluate
+from bayes_vs_mle.graph.graphs import Data, Var, core_op, dependents, is_real, scalar_op, unwrapped
+from bayes_vs_mle.graph.interpreter import Interpreter, evaluate
 
-FEWEST_ROWS = 300
+_FEWEST_FACTORED, _FEWEST_COUNTED = 300, 1000  # rows
 _INDEXING_COST = 30  # of looking up one row's group, in multiplications
 _MOST_CELLS = 5e7
 _SELECTS = (
@@ -65,7 +69,7 @@ def compressed_normal(
 ) -> Shortened | None:
     """The summed normal log density at a cost free of the rows, or None if none exists."""
     rows = np.size(value_of(observed))
-    if rows < FEWEST_ROWS:
+    if rows < _FEWEST_FACTORED:
         return None
     varying = dependents([mean, sigma], parameters)
     noise = _noise(sigma, varying)
@@ -151,3 +155,57 @@ def _combined(op: Any, parts: tuple[Var, ...]) -> Var:
     if all(part is None for part in parts):
         return None
     return op(*(pt.zeros((), "float64") if part is None else part for part in parts))
+
+
+def _distinct(arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, and how often."""
+    table = pd.DataFrame(np.hstack([array.reshape(len(array), -1) for array in arrays]))
+    groups = table.groupby(list(table.columns), sort=False, dropna=False).ngroup().to_numpy()
+    return np.unique(groups, return_index=True)[1], np.bincount(groups).astype(float)
+
+
+def counted_rows(
+    logp: Var, rows: int, parameters: list[Var], value_of: Callable[[Var], Any]
+) -> Shortened | None:
+    """The sum of `logp`, a vector with one entry to a row; None if too few rows repeat."""
+    if rows < _FEWEST_COUNTED or logp.ndim != 1:
+        return None
+    while logp.owner and isinstance(logp.owner.op, basic.Alloc | SpecifyShape):
+        logp = logp.owner.inputs[0]
+    roots = [r for r in graph_inputs([logp]) if r not in parameters and is_real(r) and r.ndim]
+    columns = {root: value for root in roots if len(value := value_of(root)) == rows}
+    sample = [value[:_FEWEST_COUNTED] for value in columns.values()]
+    if not columns or len(_distinct(sample)[0]) > _FEWEST_COUNTED / 2:
+        return None
+    first, counts = pt.lvector(), pt.dvector()
+    short = {root: root[first] for root in columns}
+    by_row = dependents([logp], columns)
+    for node in toposort([logp]):
+        long = [position for position, given in enumerate(node.inputs) if given in by_row]
+        if not long:
+            continue
+        if not _keeps_rows(node, long):
+            return None
+        given = [short.get(variable, variable) for variable in node.inputs]
+        short[node.outputs[0]] = given[0] if isinstance(node.op, SpecifyShape) else node.op(*given)
+    if logp not in short:
+        return None
+    listed, total = list(columns), (short[logp] * counts).sum()
+    return Shortened(total, [first, counts], lambda data: _distinct(evaluate(listed, data)))
+
+
+def _keeps_rows(node: Any, long: list[int]) -> bool:
+    """Whether each row of the result depends on that row of the `long` inputs alone."""
+    op = node.op
+    others = [v for position, v in enumerate(node.inputs) if position not in long]
+    is_batched = isinstance(core_op(node), Dot) and node.outputs[0].ndim > 2
+    if isinstance(op, Elemwise) or is_batched:
+        return len(node.outputs) == 1 and all(v.type.broadcastable[0] for v in others)
+    if isinstance(op, CAReduce):
+        return op.axis is not None and 0 not in op.axis
+    if isinstance(op, DimShuffle):
+        return op.new_order[:1] == (0,)
+    if isinstance(op, subtensor.AdvancedSubtensor):
+        looks_up = long == [1] and len(node.inputs) == 2 and op.idx_list == (0,)
+        return looks_up and node.inputs[1].type.dtype != "bool"
+    return long == [0] and isinstance(core_op(node), Dot | SpecifyShape)

@@ -1,5 +1,6 @@
 """For every finding code, a model that earns it."""
 
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -104,3 +105,8 @@ def test_a_finding_names_its_quantities(code, labels, fit, build):
     assert (finding.labels, finding.method) == (tuple(labels.split()), result.method)
     assert all(label in finding.message for label in finding.labels)
     assert result.attempts or code in ("unmarked_potential", "no_likelihood")
+
+
+def test_every_code_is_documented():
+    page = (Path(__file__).parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
+    assert [code for code in get_args(FindingCode) if f"| `{code}` |" not in page] == []

@@ -54,7 +54,7 @@ def intractable(density: Density, method: Method, reason: str) -> Finding:
 
 
 def unverified(method: Method, error: Exception) -> Finding:
-    """Why a method gives no numbers when even the plain path has failed."""
+    """Why a method gives no numbers when even the plain route has failed."""
     name = _NAMES[method][0] if method in _NAMES else "posterior"
     if isinstance(error, MismatchError):
         message = f"The {name} is withheld, as its density could not be confirmed: {error}."

@@ -1,7 +1,7 @@
 """Evaluate a graph as it stands, each operation by PyTensor's own code.
 
 This is slow and has no step of ours in it. It gives the reference that fits are checked against,
-the plain path, and any operation that `expressions` does not know.
+the plain route, and any operation that `expressions` does not know.
 """
 
 import warnings

@@ -123,7 +123,10 @@ class Density:
         data = {**self.data, **new}
         if not updates.keys() <= source.observed.keys():
             data = data | source.observations(data) | new
-        return Density(self.blueprint, data, self._start_values, self.weights, self.attempts)
+        other = Density(self.blueprint, data, self._start_values, self.weights, self.attempts)
+        if all(np.size(other.data.get(root)) == np.size(old) for root, old in self.data.items()):
+            other._entries = self._entries  # A study would otherwise count them for each replicate.
+        return other
 
     def in_form(self, *given_up: Attempt, **changes: bool) -> "Density":
         """The same model and data, with these fields of its `Form` changed."""

@@ -23,7 +23,7 @@ _DAMPING, _LEAST_DAMPING, _DAMPING_FACTOR = 1e-2, 1e-7, 30  # a floor under the 
 _LEAST_EIGENVALUE = Resolution(1e-2, 1e-12)  # given the largest
 _ROUNDING_ULPS = 45  # in the promised gain, which sums over the kinks
 _DEPENDENT_ROWS = 1e-10  # a relative singular value
-_TRIES, _MOST_CORRECTIONS = 25, 12
+_MOST_HALVINGS, _MOST_CORRECTIONS = 40, 12
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ def sqp(
         trial = partial(_corrected, objective, point, _Step(move, back, active, offsets[active]))
         length = bounded_length(move, logarithmic)
         # On arrival, values no longer tell the points apart, and the step serves only to land.
-        floor, slope, tries = (value - GAIN.at(value), 0.0, 1) if arrived else (value, gain, _TRIES)
-        found = backtrack(trial, floor, slope, length, tries)
+        floor, tries = (value - GAIN.at(value), 1) if arrived else (value, _MOST_HALVINGS)
+        found = backtrack(trial, floor, 0.0, length, tries)  # No parabola fits across kinks.
         length, value, point = found or (length if arrived else 0.0, value, point)
         signs = np.where(given.sides(point)[0] < 0, -1.0, 1.0)
         if length == 1:

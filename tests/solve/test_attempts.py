@@ -70,5 +70,7 @@ def test_the_cost_of_a_data_set_does_not_depend_on_those_before_it():
         x = pm.Data("x", np.arange(50.0))
         pm.Normal("y", pt.exp(pm.Normal("b") * x[x > 0]).sum(), 1, observed=1.0)
     used, fresh = (read_target(model, Options()) for _ in range(2))
-    full, few = used.seconds, {"x": np.arange(50.0) - 45}
-    assert used.with_data(few).seconds == fresh.with_data(few).seconds != full
+    many, few = {"x": np.arange(90.0)}, {"x": np.arange(90.0) - 85}
+    assert (
+        used.with_data(many).seconds > used.with_data(few).seconds == fresh.with_data(few).seconds
+    )

@@ -124,7 +124,7 @@ class Density:
         if not updates.keys() <= source.observed.keys():
             data = data | source.observations(data) | new
         other = Density(self.blueprint, data, self._start_values, self.weights, self.attempts)
-        if all(np.size(other.data.get(root)) == np.size(old) for root, old in self.data.items()):
+        if all(np.size(other.data[root]) == np.size(old) for root, old in self.data.items()):
             other._entries = self._entries  # A study would otherwise count them for each replicate.
         return other
 

@@ -54,7 +54,9 @@ class Multistart:
                 self.maximise_from("a similar fit's maximum", hint.point, hint.basis)
         if not (self.maxima and self.maxima[0].converged):
             start = self._starts.feasible()
-            self._try("Levenberg-Marquardt", self._starts.least_squares(start))
+            self._try("Levenberg-Marquardt", self._starts.least_squares(start, "lm"))
+            if self.maxima and self._is_doubtful():  # as when two exponentials merge
+                self._try("a trust region", self._starts.least_squares(start, "trf"))
             self._try("the start", start)
         if self._budget.explore:
             self._explore()
@@ -85,7 +87,9 @@ class Multistart:
 
         while turn < fewest or (turn < earned() and has_time()):
             source, point = starts.varied(self.maxima[0], turn)
-            refined = starts.least_squares(point, brief=True) if self.others and turn % 2 else None
+            refined = (
+                starts.least_squares(point, "lm", brief=True) if self.others and turn % 2 else None
+            )
             self._try(source, point if refined is None else refined)
             turn += 1
             is_due = turn % budget.starts == 0 and earned() > budget.starts

@@ -86,9 +86,9 @@ class Starts:
         point = np.where(np.isfinite(point), point, self._origin)
         return self._objective.clip(numerics.rounded(point, self._objective.integer))
 
-    def least_squares(self, start: Vector, brief: bool = False) -> Vector | None:
-        """Levenberg-Marquardt, which follows the long valleys of a curve with normal errors best,
-        as in NIST's Gauss1. None for any other model, a linear one included."""
+    def least_squares(self, start: Vector, method: str, brief: bool = False) -> Vector | None:
+        """SciPy's `method` follows the long valleys of a curve with normal errors best, as in
+        NIST's Gauss1. None for any other model, a linear one included."""
         marginal, program = self._marginal, self._density.simulation.residuals
         is_suited = len(start) <= self._density.observations <= _MOST_RESIDUALS
         if not (program and is_suited) or marginal.integrator:
@@ -118,7 +118,7 @@ class Starts:
 
         affordable = min(_MOST_CALLS, _FIT_SECONDS / (self._objective.seconds * len(start)))
         calls = _FEW_CALLS + (_FEW_CALLS if brief else int(affordable))
-        how = {"method": "lm", "x_scale": "jac", "max_nfev": calls}
+        how = {"method": method, "x_scale": "jac" if method == "lm" else 1.0, "max_nfev": calls}
         fit = least_squares(lambda x: misses(placed(x)), (start / size)[moving], **how)
         return self._valid(placed(fit.x))
 

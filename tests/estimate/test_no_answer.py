@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from checks import assert_mean, assert_quantiles, close, codes, limits, scale_parameter
-from scipy import stats
+from scipy import optimize, stats
 
 import bayes_vs_mle as bvm
 
@@ -191,3 +191,18 @@ def test_a_ratio_has_an_open_profile_and_no_mean():
     assert limits(result.mle["ratio"]) == close([fieller, np.inf], 1e-4)
     assert [(f.code, f.labels) for f in result.findings] == [("heavy_tail", ("ratio",))]
     assert_mean(result.posterior, "a", 3)
+
+
+def test_two_exponentials_that_merge_from_a_poor_start_are_told_apart():
+    def curve(b, exp):
+        return b[0] + b[1] * exp(-b[2] * x) + b[3] * exp(-b[4] * x)
+
+    rng, x, truth = np.random.default_rng(5), np.linspace(0, 300, 30), [0.5, 2, 0.015, -1.6, 0.03]
+    y = curve(truth, np.exp)
+    y += 2e-3 * abs(y).mean() * rng.normal(size=30)
+    with pm.Model() as model:
+        starts = enumerate(truth * 100 ** rng.uniform(-1, 1, 5))
+        b = [pm.Flat(f"b{at}", initval=start) for at, start in starts]
+        pm.Normal("y", curve(b, pt.exp), pm.HalfFlat("s"), observed=y)
+    squares = 2 * optimize.least_squares(lambda b: curve(b, np.exp) - y, truth, x_scale="jac").cost
+    assert bvm.fit_mle(model, profile=False)["s"].value == close(np.sqrt(squares / 30))

@@ -184,12 +184,12 @@ class _Pair:
     def __init__(
         self, solution: Solution, indices: tuple[int, int], spans: tuple[float, float]
     ) -> None:
-        self._landscape, self._indices, self._spans = solution.marginal, indices, spans
+        self._marginal, self._indices, self._spans = solution.marginal, indices, spans
 
     def reach(self, levels: tuple[float, float], point: Vector) -> float:
         """How far across a ridge the deepest contour lies, where no curvature can say."""
         x, y = levels
-        floor, width = self._landscape.objective.value(point) - _CONTOUR_DEPTH, self._spans[1]
+        floor, width = self._marginal.objective.value(point) - _CONTOUR_DEPTH, self._spans[1]
         for _ in range(20):
             if any(self.solve((x, y + s * width / 2), point, None)[0] > floor for s in (-1, 1)):
                 break
@@ -199,7 +199,7 @@ class _Pair:
     def solve(
         self, levels: tuple[float, float], point: Vector, basis: Matrix | None
     ) -> tuple[float, Vector, Matrix | None]:
-        marginal = self._landscape
+        marginal = self._marginal
         objective = pulled = marginal.objective
         held, start = np.zeros(objective.size, bool), point.copy()
         for index, level, span in zip(self._indices, levels, self._spans, strict=True):

@@ -8,16 +8,16 @@ import numpy as np
 
 from bayes_vs_mle.estimate.cutoffs import FEWEST_FOR_SHAPE, Cutoffs
 from bayes_vs_mle.estimate.solution import Solution
-from bayes_vs_mle.marginal import Marginal
+from bayes_vs_mle.marginal import MOST_PARAMETERS, Marginal
 from bayes_vs_mle.model import Density, MismatchError, Quantities
-from bayes_vs_mle.numerics import TIE, Vector
+from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.digits import listed, number
 from bayes_vs_mle.results.estimate import Finding, FindingCode, Method, normal_reach
 from bayes_vs_mle.runtime import summary
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
 _RIVAL_DEPTH, _AS_HIGH = 2.0, 1e-4  # below the best maximum: the least that is reported, and a tie
-_ELSEWHERE = 0.1  # standard errors, between a quantity's values at two maxima
+_ELSEWHERE, _ELSEWHERE_RELATIVE = 0.1, 1e-6  # a quantity's change, in errors and in its value
 
 
 def withheld(density: Density, method: Method) -> Finding | None:
@@ -43,7 +43,7 @@ def withheld(density: Density, method: Method) -> Finding | None:
 def intractable(density: Density, method: Method, reason: str) -> Finding:
     names = _latent_names(density)
     name = _NAMES[method][0]
-    if not names or reason.startswith("it has"):
+    if not names or np.sum(~density.latent & ~density.predictive) > MOST_PARAMETERS:
         message = f"The {name} of this model is withheld: {reason}. The posterior is unaffected."
         return Finding("not_converged", (), message, method)
     message = (
@@ -53,7 +53,7 @@ def intractable(density: Density, method: Method, reason: str) -> Finding:
     return Finding("latent_integrated", names, message, method)
 
 
-def unverified(method: Method, error: Exception) -> Finding:
+def unverified(method: Method, error: Any) -> Finding:
     """Why a method gives no numbers when even the plain route has failed."""
     name = _NAMES[method][0] if method in _NAMES else "posterior"
     if isinstance(error, MismatchError):
@@ -219,7 +219,7 @@ def _rivals(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     values, errors = solution.diagnosis.values, solution.diagnosis.errors
     rivals = solution.rivals(max(normal_reach(fit.level) ** 2 / 2, _RIVAL_DEPTH))
     others = np.array([solution.marginal.quantities(rival.point) for rival in rivals])
-    allowed = _ELSEWHERE * np.nan_to_num(errors) + TIE.absolute * abs(values)
+    allowed = _ELSEWHERE * np.nan_to_num(errors) + _ELSEWHERE_RELATIVE * abs(values)
     if rivals and (differ := (abs(others - values) > allowed) & ~fit.main.uses_latent).any():
         row, index = np.argwhere(differ)[0]
         gap = solution.best.value - rivals[row].value

@@ -12,7 +12,13 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.estimate.delta_method import Measured, measure, quantity_slopes
-from bayes_vs_mle.estimate.profile import LEVEL, BetterPoint, NotMaximumError, Profile, ProfilePoint
+from bayes_vs_mle.estimate.profile import (
+    FLAT_DEPTH,
+    BetterPoint,
+    NotMaximumError,
+    Profile,
+    ProfilePoint,
+)
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
 from bayes_vs_mle.numerics import AS_ZERO, GAIN, TINY, LocalMaximum, Objective, Resolution, Vector
@@ -62,7 +68,7 @@ _FLAT = Unidentified("flat")
 def diagnose(
     marginal: Marginal, maximum: LocalMaximum, strict: bool = True
 ) -> Identifiability | BetterPoint:
-    """Changes nothing. With `strict`, it stops at any point that it finds above the maximum."""
+    """A function of its arguments alone. With `strict`, it stops at any point above the maximum."""
     main, (regular, sharp) = marginal.density.main, np.zeros((2, marginal.density.main.size), bool)
     measured = measure(marginal, maximum, main)
     values, errors, held = measured.values.copy(), measured.errors.copy(), measured.held
@@ -82,7 +88,7 @@ def diagnose(
     unidentified, equally_good = dict[int, Unidentified](), list[Vector]()
     try:
         for index, profile in profiles.items():
-            if not held[index] or maximum.diverging.any() or _is_level_beside(profile):
+            if not held[index] or maximum.diverging.any() or _is_flat_beside(profile):
                 found, points = _classify(profile, values[index])
                 unidentified |= {index: found} if found else {}
                 equally_good += points
@@ -118,7 +124,7 @@ def _drifting(marginal: Marginal, maximum: LocalMaximum, measured: Measured) -> 
     """Flags the quantities that change along the Hessian's flat directions."""
     assert maximum.hessian is not None
     lengths = np.maximum(np.linalg.norm(maximum.hessian.flat, axis=0), TINY)
-    factors = lengths / (_FLAT_STEP * max(np.linalg.norm(maximum.point), TINY))
+    factors = lengths / (_FLAT_STEP * (np.linalg.norm(maximum.point) or 1.0))
     along = maximum.hessian.flat / factors
     slopes = quantity_slopes(marginal, marginal.density.main, maximum.point, along, _FLAT_STEP)
     drift = np.where(abs(slopes) > _ROUNDING * abs(measured.values)[:, None], slopes * factors, 0)
@@ -168,8 +174,10 @@ def _is_firmly_held(objective: Objective, maximum: LocalMaximum) -> bool:
     return bool((abs(signs) < _FIRM_SIGN).all() and (pushes > _FIRM_PUSH).all())
 
 
-def _is_level_beside(profile: Profile) -> bool:
-    step, depth = (1, GAIN.absolute) if profile.whole else (profile.scale * _BESIDE, LEVEL / 100)
+def _is_flat_beside(profile: Profile) -> bool:
+    step, depth = (
+        (1, GAIN.absolute) if profile.whole else (profile.scale * _BESIDE, FLAT_DEPTH / 100)
+    )
     levels, (low, high) = (profile.centre - step, profile.centre + step), profile.bounds
     return any(profile.at(level).depth < depth for level in levels if low <= level <= high)
 
@@ -183,20 +191,23 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
     def at(side: int, gap: float) -> ProfilePoint:
         return profile.at(profile.centre + side * (np.ceil(gap) if profile.whole else gap))
 
-    def stays_level(side: int, room: float) -> bool:
+    def stays_flat(side: int, room: float) -> bool:
         if room == inf:
-            return profile.deepest(side)[0] < LEVEL
-        # From far out on the way to infinity, all of the fall lies in the last per cent.
+            return profile.deepest(side)[0] < FLAT_DEPTH
+        # If the estimate is very large, the deviance rises only close to the limit.
         margin = min(_NEAR_END * room, 4 * abs(limits[side]))
-        return at(side, room - (margin if margin > 1e-9 * room else _NEAR_END * room)).depth < LEVEL
+        return (
+            at(side, room - (margin if margin > 1e-9 * room else _NEAR_END * room)).depth
+            < FLAT_DEPTH
+        )
 
-    level = {side: room for side, room in rooms.items() if stays_level(side, room)}
+    flat = {side: room for side, room in rooms.items() if stays_flat(side, room)}
     share = 1 if profile.whole else 0.5
-    points = [at(side, room * share).point for side, room in level.items() if room < inf]
-    points += [profile.deepest(side)[1] for side, room in level.items() if room == inf]
-    if list(level.values()) == [inf] and len(rooms) == 2:
-        return Unidentified("diverging", next(iter(level)) * inf), points
-    if level and len(level) == len(rooms):
+    points = [at(side, room * share).point for side, room in flat.items() if room < inf]
+    points += [profile.deepest(side)[1] for side, room in flat.items() if room == inf]
+    if list(flat.values()) == [inf] and len(rooms) == 2:
+        return Unidentified("diverging", next(iter(flat)) * inf), points
+    if flat and len(flat) == len(rooms):
         return _FLAT, points
     if any(r < inf and at(s, _NEAR_END * r).depth < GAIN.absolute for s, r in rooms.items()):
         low, high = (profile.limit(side, _PLATEAU_EDGE) for side in (-1, 1))

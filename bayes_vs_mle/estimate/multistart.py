@@ -17,7 +17,7 @@ from bayes_vs_mle.numerics import GAIN, NOISE_MARGIN, TIE, LocalMaximum, Matrix,
 
 _NEGLIGIBLE_DEPTH, _MOST_MAXIMA = 12.0, 24  # A maximum this far below the best has no weight.
 _ROUGH = numerics.AscentOptions(gain=1e-4, iterations=60)
-_SAME_RIDGE, _WIDEST_TIE = 1e-4, 0.5  # differences in value
+_SAME_RIDGE, _WIDEST_TIE, _SAME_POINT = 1e-4, 0.5, 1e-6  # differences in value; relative, in place
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
@@ -111,7 +111,7 @@ class Multistart:
         for source in found:
             for image in self._starts.images(source):
                 alike = abs(self._objective.value(image) - best.value) < TIE.absolute
-                repeated = alike and any(np.allclose(image, x, TIE.absolute, 0) for x in found)
+                repeated = alike and any(np.allclose(image, x, _SAME_POINT, 0) for x in found)
                 if alike and not repeated and len(found) < _MOST_MAXIMA:
                     found.append(image)
                     if not self._is_known(image, best.value):
@@ -167,10 +167,10 @@ class Multistart:
         return numerics.are_separate(self._objective, one, other, TIE.at(one.value))
 
     def _ranked(self, maxima: list[LocalMaximum]) -> list[LocalMaximum]:
-        """Highest first, but never a collapse ahead of a regular maximum; of ties, the nearest."""
-        spikes = [each for each in maxima if each.status == "unbounded"][:1]
+        """Highest first, with an unbounded one last. Ties go to the one nearest the start."""
+        unbounded = [each for each in maxima if each.status == "unbounded"][:1]
         # Beside a collapse, an ascent that stalls is on its way to the same one.
-        finite = [each for each in maxima if not spikes or (each.converged and each.is_isolated)]
+        finite = [each for each in maxima if not unbounded or (each.converged and each.is_isolated)]
         top, start = max((each.value for each in finite), default=nan), self._marginal.start
 
         def rank(each: LocalMaximum) -> tuple[float, bool, float]:
@@ -180,7 +180,7 @@ class Multistart:
             return depth, not each.converged, round(float(distance.sum()), 3)
 
         kept = [each for each in sorted(finite, key=rank) if each.value >= top - _NEGLIGIBLE_DEPTH]
-        return kept[:_MOST_MAXIMA] + spikes
+        return kept[:_MOST_MAXIMA] + unbounded
 
 
 def _outcome(maximum: LocalMaximum) -> str:

@@ -63,14 +63,14 @@ def optimise(
         marginal = Marginal(density, method, log)
         search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
         search.run(known.maxima[:_MOST_HINTS] if known else ())
-        restarts, misled = 0, False
+        restarts, futile = 0, False
         while True:
-            best, strict = search.maxima[0], restarts < _MOST_RESTARTS and not misled
+            best, strict = search.maxima[0], restarts < _MOST_RESTARTS and not futile
             near = marginal.near(best.point)
             found: Any = diagnose(near, best, strict)
             log.record("identifiability", _outcome(found))
             if isinstance(found, Identifiability):
-                rugged, unsettled = search.others > 0, not (strict or misled)
+                rugged, unsettled = search.others > 0, not (strict or futile)
                 solution = Solution(near, tuple(search.maxima), found, rugged, unsettled)
                 profiled, cutoffs = _profiled(solution, profile) if method == "mle" else [], None
                 if profiled and near.is_held_by_data(best):
@@ -79,8 +79,8 @@ def optimise(
             if not isinstance(found, BetterPoint):
                 break
             search.maximise_from("a profile's higher point", found.point)
-            # A way up that ends in a collapse is never reported, so profiles must ignore it.
-            restarts, misled = restarts + 1, search.maxima[0] is best
+            # If that found no better regular maximum, the next profiles must not restart again.
+            restarts, futile = restarts + 1, search.maxima[0] is best
     except IntractableError as error:
         log.record("setting up the objective", f"given up, as {error}")
         reason = intractable(density, method, str(error))

@@ -17,16 +17,16 @@ from bayes_vs_mle import numerics
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import GAIN, TIE, LocalMaximum, Matrix, Vector
 
-LEVEL = 1e-5  # A depth below this counts as none.
+FLAT_DEPTH = 1e-5  # A depth below this counts as none.
 _HIGHER, _NOISE_MARGIN = 1e-4, 10  # Above the maximum by this, and by so many rounding errors.
 _HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
 _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
 _MOST_STEPS, _MOST_DIRECT_STEPS, _MOST_HALVINGS = 60, 40, 5
-_GROWTH, _GROWTH_IF_LEVEL, _OVERSHOOT = (1.5, 4.0), 10.0, 1.1  # of the distance, from step to step
+_GROWTH, _GROWTH_IF_FLAT, _OVERSHOOT = (1.5, 4.0), 10.0, 1.1  # of the distance, from step to step
 _TO_BOUND, _AT_BOUND = 0.8, 0.02  # the share of the way to go at once, and that is left at the end
-_UNCHANGED, _FAR = 1e-3, 1e3  # a share of the cut-off; a multiple of the quantity's size
+_UNCHANGED, _NOISY, _FAR = 1e-3, 1e-3, 1e3  # a share of the cut-off; a depth; a multiple of a size
 _ROOT_MISS, _ROOT_PRECISION = 1e-7, 1e-11  # in the root of the depth; a share of the distance
 _DIRECT = numerics.Resolution(1e-11, 1e-15)  # the squared step at which the direct method ends
 
@@ -146,7 +146,7 @@ class Profile:
     def _held_at(
         self, level: float, near: ProfilePoint, guesses: list[Vector]
     ) -> ProfilePoint | None:
-        """None if the quantity is no coordinate, or if the others must make room for it first."""
+        """None if the quantity is no coordinate, or if the start is infeasible at this level."""
         if self._at < 0:
             return None
         objective, top = self._objective, self._maximum.value
@@ -178,7 +178,7 @@ class Profile:
             if factor == 1 and abs(miss) < _PENALTY_MISS * distance:
                 rest = (target - reached) / width**2 * miss  # along the profile's slope
                 return ProfilePoint(level, maximum.value - objective.value(point) + rest, point)
-            if abs(miss) > missed / 2:  # Pulling harder gains nothing: the level is out of reach.
+            if abs(miss) > missed / 2:  # The miss no longer shrinks: the level is infeasible.
                 break
             missed, target = abs(miss), target + miss * (factor == 1)
         return ProfilePoint(level, inf, point)
@@ -204,19 +204,19 @@ class Profile:
                 distance = room if left < _AT_BOUND * room else inside + _TO_BOUND * left
             distance = max(round(distance), inside + 1) if self.whole else distance
             found = self.at(bound if distance == room else self.centre + side * distance)
-            noise = self._noise(found) if before < LEVEL and inside else 0.0
+            noise = self._noise(found) if before < FLAT_DEPTH and inside else 0.0
             if noise > max(cutoff * _UNCHANGED, found.depth / _NOISE_MARGIN):
-                return bound  # It was level until rounding error took over.
+                return bound  # It was flat until rounding error took over.
             if found.depth >= cutoff:
                 return self.centre + side * self._crossing(side, cutoff, inside, distance)
             far = distance > _FAR * max(abs(self.centre), self.scale)
-            level = abs(found.depth - before) < _UNCHANGED * cutoff
-            if distance == room or (level and (far or self._noise(found) > _UNCHANGED)):
+            flat = abs(found.depth - before) < _UNCHANGED * cutoff
+            if distance == room or (flat and (far or self._noise(found) > _NOISY)):
                 return bound
             growth = _OVERSHOOT * sqrt(cutoff / max(found.depth, GAIN.absolute))
-            growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_LEVEL if level else _GROWTH[1])
+            growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_FLAT if flat else _GROWTH[1])
             inside, before = distance, found.depth
-            distance *= _GROWTH_IF_LEVEL if level and turn else growth
+            distance *= _GROWTH_IF_FLAT if flat and turn else growth
         return bound
 
     def _crossing(self, side: int, cutoff: float, inside: float, outside: float) -> float:
@@ -248,7 +248,7 @@ class Profile:
     def deepest(self, side: int) -> tuple[float, Vector]:
         """The largest depth seen on one side, less its rounding error, and the farthest point."""
         points = self._side(side)
-        depth = max(p.depth - (self._noise(p) if p.depth > LEVEL else 0) for p in points)
+        depth = max(p.depth - (self._noise(p) if p.depth > FLAT_DEPTH else 0) for p in points)
         return depth, max(points, key=lambda p: abs(p.level - self.centre)).point
 
     def _direct(self, side: int, cutoff: float) -> float | None:
@@ -272,16 +272,16 @@ class Profile:
             if step.dot(step) < _DIRECT.at(value):
                 limit = float(quantity.value(point + basis.dot(step)))
                 # A ratio can pass through infinity and come back on the wrong side.
-                return limit if room > _UNCHANGED and side * (limit - self.centre) > 0 else None
+                return limit if room > _NOISY and side * (limit - self.centre) > 0 else None
             floor = min(value, maximum.value - cutoff) - 2 * cutoff
             if (found := numerics.backtrack(trial, floor, 0.0, tries=_MOST_HALVINGS)) is None:
                 break
             length, value, new_gradient = found
             point = point + basis.dot(step := length * step)
             new_slopes = quantity.gradient(point, basis)[1]
-            fall = gradient - new_gradient + multiplier * (slopes - new_slopes)
-            slopes = numerics.bfgs_update(basis[:0], new_slopes, step, fall)[1]
-            basis, gradient = numerics.bfgs_update(basis, new_gradient, step, fall)
+            decrease = gradient - new_gradient + multiplier * (slopes - new_slopes)
+            slopes = numerics.bfgs_update(basis[:0], new_slopes, step, decrease)[1]
+            basis, gradient = numerics.bfgs_update(basis, new_gradient, step, decrease)
         return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import combinations
-from math import inf, isfinite, log, nan, sqrt
+from math import inf, isfinite, log, nan
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -15,13 +15,13 @@ from bayes_vs_mle.model import Density, stray_values
 from bayes_vs_mle.numerics import BoxTransform, Constraints, LocalMaximum, Vector
 
 _MOST_DATA, _MOST_RESIDUALS = 5000, 50_000  # values that serve as starts; rows for least squares
-_WIDEST_RESCUE, _RESCUES_EACH = 40, 12  # a power of ten; random points at each
+_NARROWEST, _WIDEST_RESCUE, _RESCUES_EACH = 0.3, 40, 12  # powers of ten; random points at each
 _REDRAWS = 8  # of a start at which the data are impossible
 _SPREADS = (0.3, 1.0, 2.0)  # of the noise on a start's logarithm
 _AROUND_POWERS, _AROUND_LOG_BOUND = (0.5, 1.5), 3.0  # of ten, in standard errors; on a log scale
 _DATA_CHANCES = (0.2, 0.9)  # that a bounded or an unbounded coordinate takes a data value
 _MOST_FLIPPED, _MOST_RELABELLED = 12, 6  # coordinates tried singly; entries of a swapped vector
-_HUGE = 1e100  # stands in for a residual that cannot be computed
+_HUGE, _UNKNOWN_MARGIN = 1e100, -1e10  # stand in for a residual and a margin that are undefined
 _LINEAR = 1e-9  # a relative second difference of the residuals
 _FEW_CALLS, _MOST_CALLS, _FIT_SECONDS = 30, 3000, 0.3
 _FEW_SCANNED, _MOST_SCANNED, _SCAN_SECONDS, _BUMPS_KEPT = 20, 600, 0.05, 3
@@ -58,7 +58,7 @@ class Starts:
         yield self._origin
         free, rng = self._box.free(self._origin), self._rng
         for power in range(-2, _WIDEST_RESCUE + 1):
-            reach = np.where(self._box.bounded, log(10) * max(power, _SPREADS[0]), 10.0**power)
+            reach = np.where(self._box.bounded, log(10) * max(power, _NARROWEST), 10.0**power)
             for _ in range(_RESCUES_EACH):
                 signs = rng.choice([-1.0, 0.0, 1.0], len(free)) * rng.uniform(0.5, 1, len(free))
                 yield self._placed(free + signs * reach)
@@ -71,7 +71,7 @@ class Starts:
         """Least squares on the violated constraints, for a support too narrow to hit at random."""
 
         def shortfall(trial: Vector, wanted: float) -> Vector:
-            margins = np.nan_to_num(given.sides(self._placed(trial))[1], nan=-sqrt(_HUGE))
+            margins = np.nan_to_num(given.sides(self._placed(trial))[1], nan=_UNKNOWN_MARGIN)
             return np.clip(margins - wanted, -_HUGE, 0)
 
         worst = abs(shortfall(free, 0.0)).max(initial=0)

@@ -70,8 +70,9 @@ class Blocks:
                 return False
         return True
 
-    def joined(self, product: Product) -> "Blocks":
-        """These blocks, joined where this Hessian links them."""
+    def joined(self, product: Product, hint: "Blocks | None" = None) -> "Blocks":
+        """These blocks, joined where this Hessian links them. Coarser ones that `hint` at the links
+        save one product for each block, and do not change the result."""
         groups, count = self._groups, self._groups.max() + 1
 
         def touched(chosen: Vector) -> Vector:
@@ -81,11 +82,15 @@ class Blocks:
 
         # If each half of every binary split leaves the other half unmoved, all are independent.
         halves = (groups >> bit & 1 for bit in range(int(count).bit_length()))
-        if not any(touched(half)[half == 0].any() for half in halves):
+        if hint and hint.fit(hessians := hint.hessians(product), product):
+            rows, columns = groups[np.array(hint.assembled(hessians)[self._latent].nonzero())]
+        elif not any(touched(half)[half == 0].any() for half in halves):
             return self
-        if len(groups) > MOST_PROBED:
+        elif len(groups) > MOST_PROBED:
             raise IntractableError(f"they are linked and number more than {MOST_PROBED:,}")
-        linked = [np.unique(groups[touched(groups == group)]) for group in range(count)]
-        rows, columns = np.repeat(np.arange(count), list(map(len, linked))), np.concatenate(linked)
+        else:
+            linked = [np.unique(groups[touched(groups == group)]) for group in range(count)]
+            rows, columns = np.repeat(np.arange(count), [*map(len, linked)]), np.concatenate(linked)
         links = sparse.coo_matrix((np.ones(len(rows)), (rows, columns)), shape=(count, count))
-        return Blocks(self._latent, connected_components(links, directed=False)[1][groups])
+        found, labels = connected_components(links, directed=False)
+        return Blocks(self._latent, labels[groups]) if found < count else self

@@ -49,6 +49,7 @@ class Laplace:
         """`joint(point)` gives (f, gradient), and `product(point, v)` gives (H v,)."""
         self._joint, self._product, self._latent = joint, product, latent
         self._blocks, self._guesses = blocks, guesses
+        self._hint: Blocks | None = None
         self.cost = 10.0 + 8 * blocks.width
         self._mode_at = lru_cache(maxsize=1)(self._find_mode)
 
@@ -124,8 +125,8 @@ class Laplace:
             converged = gain < _CONVERGED or previous / 2 < gain < _STAGNANT
             # A link can vanish over a whole region, so the blocks are tested at every mode.
             suspect = (converged or turn == _SLOW_ITERATIONS) and not blocks.fit(hessians, product)
-            if suspect and (more := blocks.joined(product)) is not blocks:
-                blocks, previous = more, inf
+            if suspect and (more := blocks.joined(product, self._hint)) is not blocks:
+                blocks, self._hint, previous = more, more, inf
                 continue
             if converged:
                 return _Mode(point, value, gradient, blocks, [*factors]) if all(concave) else None

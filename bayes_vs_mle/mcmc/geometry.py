@@ -98,7 +98,7 @@ class Geometry:
         if marginal.integrator is not None:
             if (found := marginal.conditional(self.parameters(maximum.point))) is None:
                 raise IntractableError("they have no mode here")
-            # Effects follow an intercept linearly, but a scale only in a funnel: leave scales out.
+            # The effects' mode is about linear in a location but not in a scale, so omit scales.
             linear = basis * ~self.box.bounded[:, None]
             follows = numerics.jacobian(lifted, maximum.point, linear, _FOLLOW_STEP, centre)
             outer[density.latent] = follows.T[density.latent]

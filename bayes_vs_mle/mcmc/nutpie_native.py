@@ -27,7 +27,7 @@ register_jitable(constrain_one)
 _NUMBERS = types.CPointer(types.double)
 _ARRAYS = types.CPointer(types.voidptr)
 _REJECTED = 1
-LEAST_FORCE = 1e-100  # nutpie aborts on a gradient of zero; any fixed force leaves the draws exact.
+GRADIENT_OFFSET = 1e-100  # nutpie aborts on a gradient of zero; this leaves the draws exact.
 
 
 class NativeDensity:
@@ -100,7 +100,7 @@ def _entries() -> tuple[Any, Any]:
             return _REJECTED
         log_jacobian = 0.0
         for at in range(size):
-            cells[at], slopes[at], inner[at], gradient[at] = centre[at], 1.0, 0.0, LEAST_FORCE
+            cells[at], slopes[at], inner[at], gradient[at] = centre[at], 1.0, 0.0, GRADIENT_OFFSET
         for at in range(len(entries)):
             cells[places[0, at]] += entries[at] * standard[places[1, at]]
         for row in carray(arrays[6], (counts[2], 5), np.float64):

@@ -16,7 +16,7 @@ import nutpie
 import pyarrow
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from bayes_vs_mle.mcmc.nutpie_native import LEAST_FORCE, NativeDensity
+from bayes_vs_mle.mcmc.nutpie_native import GRADIENT_OFFSET, NativeDensity
 from bayes_vs_mle.mcmc.sample import Chains
 from bayes_vs_mle.mcmc.unconstrained import LogDensity
 from bayes_vs_mle.numerics import Matrix, Vector
@@ -108,7 +108,7 @@ class _Callbacks:
         if self._calls <= self._settings.most_calls and not self.error:
             try:
                 value, gradient = self._log_density(point)
-                return value, gradient + LEAST_FORCE
+                return value, gradient + GRADIENT_OFFSET
             except Exception as error:  # nutpie would keep only its text.
                 self.error = error
         return -inf, np.zeros(len(point))

@@ -21,14 +21,14 @@ _MOST_SLICED, _MOST_TRUNCATED, _MOST_LOW_RANK = 12, 1000, 500  # coordinates
 # large logistic regression is then sampled in a quarter of the time; three steps suit a hierarchy.
 _ONE_STEP, _THREE_STEPS = Trajectory(0.5, pi / 2, depth=1), Trajectory(0.75, 1.0, depth=2)
 _ONE_STEP_DEPARTURE, _THREE_STEP_DEPARTURE, _FEWEST_FOR_THREE = 0.5, 4.0, 6
-_BOLD, _CAREFUL, _FINE, _FINEST = map(Trajectory, (0.68, 0.9, 0.97, 0.995))
-_ONE_STEP_TUNING, _LONG_STEPS = 30, 0.8  # tuning steps; the target acceptance of a bold trajectory
+_LONG, _MEDIUM, _SHORT, _SHORTEST = map(Trajectory, (0.68, 0.9, 0.97, 0.995))  # steps
+_ONE_STEP_TUNING, _LOW_ACCEPTANCE = 30, 0.8  # tuning steps; an acceptance that needs less tuning
 _RETRIES = 2  # of one trajectory, each with a preconditioner refitted to the last one's draws
-_HOPELESS = 0.05  # a share of divergences that, at a constraint or jump, no step size cures
+_MOST_DIVERGENT = 0.05  # a share of divergences that, at a constraint or jump, no step size cures
 _EXTENSION, _EXTENSION_RANGE = 1.25, (1.3, 6.0)  # a margin on the ESS; factors on the length
 _OVERRUN, _LONG_TRAJECTORY = 12, 40  # times the expected work that ends a run; gradients a draw
 _RUN_SHARES = (1 / 30, 1 / 2)  # of the budget: the least and the most that one run is allowed
-_POOR, _POOR_IF_COSTLY, _STICKY = 0.2, 0.5, 1 / 8  # an ESS, as a share of the goal or of the draws
+_POOR, _POOR_IF_COSTLY, _LEAST_ESS_SHARE = 0.2, 0.5, 1 / 8  # ESS, as a share of the goal or draws
 _STEP_SECONDS = 1e-5  # of PyMC's own samplers for each evaluation, estimated
 
 type _Run = Callable[[Matrix, int], Chains]
@@ -54,10 +54,10 @@ class Strategy:
             if self._is_spent():
                 break
         self._target = target = first or target
-        # The finest steps rid a horseshoe of most divergences, but do not help at a constraint.
-        resorts: list[Any] = [partial(self._with_nuts, [_FINEST])] * target.space.smooth
+        # The shortest steps rid a horseshoe of most divergences, but do not help at a constraint.
+        resorts: list[Any] = [partial(self._with_nuts, [_SHORTEST])] * target.space.smooth
         if target.size <= _MOST_SLICED or not self._samples:
-            resorts.insert(0 if _is_rough(target.space.density) else 1, self._with_slices)
+            resorts.insert(0 if _is_not_smooth(target.space.density) else 1, self._with_slices)
         for resort in resorts:
             if self._is_spent() or resort():
                 break
@@ -76,11 +76,11 @@ class Strategy:
     def _trajectories(self) -> list[Trajectory]:
         """From the quickest that may suit the target to the most careful."""
         # Long steps suit a normal posterior, and kinks, for which no step is short enough.
-        target, usual = self._target, [_BOLD, _CAREFUL, _FINE]
+        target, usual = self._target, [_LONG, _MEDIUM, _SHORT]
         if target.space.density.kinks_and_constraints[0]:
             return usual
         if not target.is_near_normal():
-            return [Trajectory(self._goal.accept), _FINE]
+            return [Trajectory(self._goal.accept), _SHORT]
         departure, short = target.departure(), []
         if departure < _ONE_STEP_DEPARTURE:
             short = [_ONE_STEP]
@@ -98,8 +98,8 @@ class Strategy:
         def run(trajectory: Trajectory, starts: Matrix, draws: int) -> Chains:
             nonlocal length
             target = self._target
-            tune = goal.tune * (2 if target.shaped and trajectory.accept < _FINE.accept else 5)
-            if trajectory.accept < _LONG_STEPS and target.is_near_normal():
+            tune = goal.tune * (2 if target.shaped and trajectory.accept < _SHORT.accept else 5)
+            if trajectory.accept < _LOW_ACCEPTANCE and target.is_near_normal():
                 tune = min(goal.tune, _ONE_STEP_TUNING) if trajectory is _ONE_STEP else goal.tune
             calls = min(length, 2**trajectory.depth - 1) * len(starts) * (draws + tune)
             self._target = target = target.prepared(calls + self._gradients + goal.calls_ahead)
@@ -125,7 +125,7 @@ class Strategy:
                 self._log.record(step, "found no start with a finite gradient")
                 break
             divergent = self._samples[-1].divergent
-            if self._is_spent() or (divergent > _HOPELESS and _is_rough(density)):
+            if self._is_spent() or (divergent > _MOST_DIVERGENT and _is_not_smooth(density)):
                 break
             if trajectory.is_truncated or divergent > goal.divergent or not retries:
                 waiting.pop(0)  # Only divergences call for shorter steps at once.
@@ -159,8 +159,14 @@ class Strategy:
             least = _POOR_IF_COSTLY if chains.work > _LONG_TRAJECTORY * sample.count else _POOR
             poor = len(self._samples) == 1 and sample.ess < goal.ess * least
             stuck = length > 3 * goal.draws and sample.ess < goal.ess * length / MOST_DRAWS / 2
-            sticky = truncated and sample.ess < sample.count * _STICKY
-            if sample.divergent > goal.divergent or poor or stuck or sticky or more < length / 5:
+            correlated = truncated and sample.ess < sample.count * _LEAST_ESS_SHARE
+            if (
+                sample.divergent > goal.divergent
+                or poor
+                or stuck
+                or correlated
+                or more < length / 5
+            ):
                 self._target = self._target if truncated else self._target.refitted(standard.points)
                 return False
             extra = run(standard.points[:, -1], more)
@@ -194,5 +200,5 @@ class Strategy:
         return float(np.clip(_EXTENSION * self._goal.ess / max(sample.ess, 1), *_EXTENSION_RANGE))
 
 
-def _is_rough(density: Density) -> bool:
+def _is_not_smooth(density: Density) -> bool:
     return density.kinks_and_constraints[1] > 0 or density.has_jumps("posterior")

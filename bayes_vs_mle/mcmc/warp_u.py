@@ -16,7 +16,7 @@ from bayes_vs_mle.mcmc.preconditioner import Preconditioner
 from bayes_vs_mle.mcmc.unconstrained import LogDensity
 from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Matrix, Vector
 
-_FREEDOM = 6.0  # The shares come from Student kernels, whose tails leave no point unclaimed.
+_FREEDOM = 6.0  # The shares come from Student kernels, so that they never underflow.
 
 
 class WarpU:

@@ -4,7 +4,7 @@ The quick route uses our rewrites and backend. "differences" gives up PyTensor's
 "plain" leaves PyMC's graph to PyTensor alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,36 +24,38 @@ from bayes_vs_mle.runtime import (
     summary,
 )
 
+type _Listener = Callable[[Density, Exception], None]
+
 
 @dataclass(frozen=True)
 class Routed[Result]:
-    """`errors` ended the routes that failed. If all did, `failure` holds the last one's attempt."""
+    """If every route failed, `error` is the last one's, and `attempts` includes it."""
 
     density: Density
-    result: Result | None
-    errors: Sequence[Exception]
-    failure: tuple[Attempt, ...] = ()
+    attempts: tuple[Attempt, ...]
+    result: Result | None = None
+    error: Exception | None = None
 
 
-def by_any_route[Result](density: Density, job: Callable[[Density], Result]) -> Routed[Result]:
-    """Run `job` by ever plainer routes until one works. An error that is not ours is raised."""
-    errors: list[Exception] = []
+def by_any_route[Result](
+    density: Density, job: Callable[[Density], Result], notify: _Listener = lambda *_: None
+) -> Routed[Result]:
+    """Run `job` by ever plainer routes until one works, and `notify` of each before it is tried.
+    An error that is not ours is raised."""
     while True:
         try:
-            return Routed(density, job(density), errors)
+            return Routed(density, density.attempts, job(density))
         except Exception as error:
             form = density.form
             if not may_be_ours(error) or (form.plain and isinstance(error, GraphError)):
                 raise
-            errors.append(error)
             # On the plain route, only the gradient is left to blame for a crash.
             crashed = form.plain and not isinstance(error, MismatchError)
             blames_gradient = crashed or isinstance(error, GradientMismatchError)
-            route = "differences" if blames_gradient else "plain"
-            failure = _given_up(form, error)
-        if getattr(form, route):
-            return Routed(density, None, errors, (failure,))
-        density = density.in_form(failure, **{route: True})
+            route, failure = "differences" if blames_gradient else "plain", _given_up(form, error)
+            if getattr(form, route):
+                return Routed(density, (*density.attempts, failure), error=error)
+            notify(density := density.in_form(failure, **{route: True}), error)
 
 
 def verified_density(model: pm.Model, **options: Any) -> Density:

@@ -18,8 +18,8 @@ from bayes_vs_mle.numerics.tolerances import TIE, AscentOptions, Resolution
 _MOST_DIFFERENCED = 300  # coordinates; with more, BFGS alone learns the Hessian
 _LEAST_EIGENVALUE = Resolution(1e-3, 1e-9)  # given the largest
 _LEAST_CURVATURE = 1e-4  # along a step, for it to update the Hessian
-_TRUSTED_LENGTH = 20.0  # A step this many times longer or shorter than Newton's ages the Hessian.
-_FADING_GAIN, _FADING_SCALE = 2e-5, 50.0  # with a standard error this large on a log scale
+_TRUSTED_LENGTH = 20.0  # A step this far from Newton's length calls sooner for a fresh Hessian.
+_LIMIT_GAIN, _LIMIT_SCALE = 2e-5, 50.0  # with a standard error this large on a log scale
 _STILL_RISING, _MOST_DOUBLINGS = 0.3, 80  # the share of the slope that is left after a whole step
 _FAR, _WORTH_GOING_FAR = 2.0, 0.03  # a move on a log scale, and the gain that it must bring
 
@@ -36,19 +36,19 @@ class Ascent:
 
 
 def bfgs_update(
-    basis: Matrix, gradient: Vector, step: Vector, fall: Vector
+    basis: Matrix, gradient: Vector, step: Vector, decrease: Vector
 ) -> tuple[Matrix, Vector]:
-    """The new basis and `gradient` in it; `fall` is how much the gradient fell over `step`."""
-    along, length = float(step.dot(fall)), float(step.dot(step))
+    """The new basis and `gradient` in it; `decrease` is how much the gradient fell over `step`."""
+    along, length = float(step.dot(decrease)), float(step.dot(step))
     if not along > _LEAST_CURVATURE * length:
         return basis, gradient
-    row = step / sqrt(along * length) - fall / along
+    row = step / sqrt(along * length) - decrease / along
     return basis + basis.dot(step)[:, None] * row, gradient + gradient.dot(step) * row
 
 
-def is_fading(gain: float, basis: Matrix, logarithmic: Vector) -> bool:
+def is_nearing_limit(gain: float, basis: Matrix, logarithmic: Vector) -> bool:
     """Whether a log-scale coordinate has lost its effect, on its way to a bound or to infinity."""
-    return gain < _FADING_GAIN and ((basis**2).sum(axis=1) * logarithmic).max() > _FADING_SCALE**2
+    return gain < _LIMIT_GAIN and ((basis**2).sum(axis=1) * logarithmic).max() > _LIMIT_SCALE**2
 
 
 def bfgs(
@@ -70,7 +70,7 @@ def bfgs(
         gain = float(gradient.dot(gradient))
         if options.has_arrived(gain, value):
             return Ascent(point, value, basis, True)
-        if options.pause and is_fading(gain, basis, logarithmic):
+        if options.pause and is_nearing_limit(gain, basis, logarithmic):
             return Ascent(point, value, basis, True, paused=True)
         if options.stop is not None and options.stop(point, value):
             break

@@ -108,10 +108,10 @@ def _by_pivoting(
 def _by_barrier(gradient: Vector, curvature: Matrix, rows: Rows) -> QuadraticStep:
     """A primal-dual interior-point method. Ties and long lists of rows do not slow it: a median
     regression on 3,000 rows takes five times as long by pivots alone."""
-    force = 1 + float(np.linalg.norm(gradient))
+    scale = 1 + float(np.linalg.norm(gradient))
     jacobian, count = rows.jacobian, len(rows.offset)
-    span = np.minimum(rows.high - rows.low, _LARGEST_MULTIPLIER * force)
-    under = np.minimum(span / 2, force)  # the multiplier's distance from each end of its box
+    span = np.minimum(rows.high - rows.low, _LARGEST_MULTIPLIER * scale)
+    under = np.minimum(span / 2, scale)  # the multiplier's distance from each end of its box
     over = span - under
     step = np.zeros(len(gradient))
     level = float(np.mean(abs(rows.offset) * under)) + 1
@@ -123,14 +123,14 @@ def _by_barrier(gradient: Vector, curvature: Matrix, rows: Rows) -> QuadraticSte
         if gap < _CLOSED_GAP:
             break
         aim = gap * max((1 - reach) ** 2 / 2, _LEAST_CENTRING)
-        softness = plus / under + minus / over
+        diagonal = plus / under + minus / over
         miss = aim / under - aim / over - rows.offset - jacobian @ step
-        pull = gradient - curvature @ step + (rows.low + under + miss / softness) @ jacobian
+        right = gradient - curvature @ step + (rows.low + under + miss / diagonal) @ jacobian
         try:
-            move = np.linalg.solve(curvature + jacobian.T @ (jacobian / softness[:, None]), pull)
+            move = np.linalg.solve(curvature + jacobian.T @ (jacobian / diagonal[:, None]), right)
         except np.linalg.LinAlgError:
             break
-        shift = (miss - jacobian @ move) / softness
+        shift = (miss - jacobian @ move) / diagonal
         more = (aim - plus * shift) / under - plus
         less = (aim + minus * shift) / over - minus
         pairs = ((shift, under), (-shift, over), (more, plus), (less, minus))

@@ -69,7 +69,7 @@ def slack_transform_at(objective: Objective, maximum: LocalMaximum) -> SlackTran
         return SlackTransform(lower, upper)
     scales = np.linalg.norm(maximum.basis, axis=1)
     scales = np.where(scales > 0, scales, _FALLBACK_SCALE.at(point)) * ~objective.integer
-    # Whole steps are exact for a linear margin, and the probes reject any other.
+    # A difference of any length is exact for a linear margin, and the probes reject any other.
     slopes = jacobian(lambda x: given.sides(x)[1], point, np.diag(scales), 1.0, margins).T
     linear = slopes.any(axis=1)
     for mix in np.random.default_rng(0).uniform(-_PROBE_REACH, _PROBE_REACH, (_PROBES, len(point))):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_vs_mle.numerics.bfgs import Ascent, is_fading
+from bayes_vs_mle.numerics.bfgs import Ascent, is_nearing_limit
 from bayes_vs_mle.numerics.differences import Matrix, Vector, jacobian
 from bayes_vs_mle.numerics.hessian import forward_steps, symmetric
 from bayes_vs_mle.numerics.line_search import backtrack, bounded_length
@@ -95,7 +95,7 @@ def sqp(
         back = basis @ np.linalg.pinv(normals[active], _DEPENDENT_ROWS) if active.any() else None
         trial = partial(_corrected, objective, point, _Step(move, back, active, offsets[active]))
         length = bounded_length(move, logarithmic)
-        # On arrival, values no longer tell the points apart, and the step serves only to land.
+        # At convergence, the step is taken only to meet the active rows exactly.
         floor, tries = (value - GAIN.at(value), 1) if arrived else (value, _MOST_HALVINGS)
         found = backtrack(trial, floor, 0.0, length, tries)  # No parabola fits across kinks.
         length, value, point = found or (length if arrived else 0.0, value, point)
@@ -104,7 +104,7 @@ def sqp(
             resting = -solved.multipliers[:count] / np.where(weights > 0, weights, 1)
             signs = np.where(active[:count], np.clip(resting, -1, 1), signs)
         state = ActiveSet(signs, solved.multipliers[count:], active, normals[active])
-        if options.pause and not arrived and is_fading(gain, basis, logarithmic):
+        if options.pause and not arrived and is_nearing_limit(gain, basis, logarithmic):
             return Ascent(point, value, basis, True, paused=True), state
         if arrived or (not found and damping >= 1) or (options.stop and options.stop(point, value)):
             break

@@ -1,7 +1,7 @@
 """One executor: work is shared among forked processes, fresh ones or a Dask cluster.
 
 Forks inherit all that is built, so they come first. All three pools give the same replies, so that
-warnings, errors and the deaths of workers are handled once.
+callers need not know which one runs.
 """
 
 import multiprocessing
@@ -14,7 +14,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -83,8 +83,8 @@ def shared_out[Item, Result](
 ) -> Generator[Result]:
     """`job` of each item, in order or as they finish. What else `job` changes may be lost.
 
-    `scheduler` is a Dask address or client. Every job runs on one thread, so that its rounding does
-    not depend on the number of workers.
+    `scheduler` is a Dask address or client. A local job runs on one thread, so that its rounding
+    does not depend on the number of workers.
     """
     with _thread_pools().limit(limits=1):
         if scheduler is not None:
@@ -128,20 +128,20 @@ def _with_retries(pool: _Pool, job: _Job, items: Sequence[Any], workers: int) ->
 
 
 def _spawned(job: _Job, tasks: list[tuple[int, Any]], workers: int) -> _Replies:
-    shipped = uuid.uuid4().hex, cloudpickle.dumps(job)
+    job = partial(_call_shipped, uuid.uuid4().hex, cloudpickle.dumps(job))
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         # Asked for one worker, joblib would use this process.
         parallel = joblib.Parallel(max(workers, 2), return_as="generator_unordered", batch_size=1)
-        yield from parallel(joblib.delayed(_run_shipped)(*shipped, *task) for task in tasks)
+        yield from parallel(joblib.delayed(_run)(job, *task) for task in tasks)
 
 
 def _on_cluster(job: _Job, tasks: list[tuple[int, Any]], scheduler: Any) -> _Replies:
-    """Dask itself reruns the work of a worker that is lost."""
+    """Dask itself reruns the work of a worker that is lost, and passes errors on."""
     try:
         from dask.distributed import Client, KilledWorker, as_completed
     except ImportError as error:
         raise InputError("a scheduler needs Dask: pip install 'bayes-vs-mle[dask]'") from error
-    client, futures, token = scheduler, [], uuid.uuid4().hex
+    client, futures, token = scheduler, {}, uuid.uuid4().hex
     try:
         if isinstance(scheduler, str):
             client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -150,23 +150,24 @@ def _on_cluster(job: _Job, tasks: list[tuple[int, Any]], scheduler: Any) -> _Rep
     try:
         # As a task, not scattered data, the job survives the loss of the worker that holds it.
         shipped = client.submit(bytes, cloudpickle.dumps(job), pure=False)
-        futures = [client.submit(_run_shipped, token, shipped, *task, pure=False) for task in tasks]
-        yield from (future.result() for future in as_completed(futures, loop=client.loop))
+        futures = {client.submit(_call_shipped, token, shipped, x, pure=False): i for i, x in tasks}
+        for future in as_completed(futures, loop=client.loop):
+            yield futures[future], (future.result(), cloudpickle.dumps([]))
     except KilledWorker as error:
         raise InputError(_WORKERS_DIE) from error
     finally:
-        client.cancel(futures)
+        client.cancel(list(futures))
         if client is not scheduler:
             client.close()
 
 
-def _run_shipped(token: str, job: bytes, at: int, item: Any) -> tuple[int, _Reply]:
+def _call_shipped(token: str, job: bytes, item: Any) -> Any:
     """A worker unpickles each job once, since that may build a model."""
     with _one_at_a_time:
         if token not in _received:
             _received.clear()
             _received[token] = cloudpickle.loads(job)
-        return _run(_received[token], at, item)
+        return _received[token](item)
 
 
 def _forked(job: _Job, tasks: list[tuple[int, Any]], workers: int) -> _Replies:

@@ -75,10 +75,9 @@ class Solver:
         replaced the density."""
         with quietly():
             routed = by_any_route(self.density, lambda density: verify(density, "mle", [point]))
-        if routed.failure:
-            raise InputError(f"the model's density could not be confirmed: {routed.errors[-1]}")
-        self._replace(routed.density)
-        return not routed.errors
+        if routed.error:
+            raise InputError(f"the model's density could not be confirmed: {routed.error}")
+        return not self._replace(routed.density)
 
     def follow(self, other: "Solver") -> None:
         """Take the route that the checks of `other` have led it to."""
@@ -94,25 +93,26 @@ class Solver:
                 verify_start(density)
             return solve(density)
 
+        def notify(plainer: Density, error: Exception) -> None:
+            # A crash in the sampler casts no doubt on the optima, which have been checked.
+            if method != "posterior" or isinstance(error, MismatchError):
+                self._replace(plainer)
+
         if self._like is not None:
             self._like.settle(["map" if method == "posterior" else method])
             self.follow(self._like)
         with quietly():
-            routed = by_any_route(self.density, job)
-        # A crash in the sampler casts no doubt on the optima, which have been checked.
-        if method != "posterior" or any(isinstance(e, MismatchError) for e in routed.errors):
-            self._replace(routed.density)
+            routed = by_any_route(self.density, job, notify)
         if routed.result is None:
-            reason = unverified(method, routed.errors[-1])
-            log = AttemptLog(routed.density.attempts + routed.failure)
+            reason, log = unverified(method, routed.error), AttemptLog(routed.attempts)
             return empty(empty_fit(routed.density, self.options.level, reason, log))
         return routed.result
 
-    def _replace(self, density: Density) -> None:
-        if density is not self.density:
-            self.density = density
-            for method in METHODS:
-                vars(self).pop(method, None)
+    def _replace(self, density: Density) -> bool:
+        is_new, self.density = density is not self.density, density
+        for method in METHODS if is_new else ():
+            vars(self).pop(method, None)
+        return is_new
 
     def _optimum(self, density: Density, method: Literal["mle", "map"]) -> Optimum:
         options, like = self.options, getattr(self._like, method, None)

@@ -206,3 +206,10 @@ def test_two_exponentials_that_merge_from_a_poor_start_are_told_apart():
         pm.Normal("y", curve(b, pt.exp), pm.HalfFlat("s"), observed=y)
     squares = 2 * optimize.least_squares(lambda b: curve(b, np.exp) - y, truth, x_scale="jac").cost
     assert bvm.fit_mle(model, profile=False)["s"].value == close(np.sqrt(squares / 30))
+
+
+def test_a_flat_direction_through_the_origin():
+    with pm.Model() as model:
+        pm.Binomial("k", n=10, logit_p=pm.Normal("a") + pm.Normal("b"), observed=5)
+    fit = bvm.fit_mle(model)
+    assert [(f.code, f.labels) for f in fit.findings] == [("not_unique", ("a", "b"))]

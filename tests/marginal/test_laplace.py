@@ -98,3 +98,14 @@ def test_blocks_are_read_from_products_alone():
     np.testing.assert_array_equal(blocks.assembled(found).toarray()[1:], hessian[1:, 1:])
     with pytest.raises(IntractableError, match="300 of them are linked"):
         Blocks(np.ones(300, bool), np.zeros(300, int))
+
+
+def test_a_hint_saves_products_and_changes_nothing():
+    latent, calls = np.ones(60, bool), []
+    pairs, fewer = (np.kron(np.eye(30), [[-1, 0.3], [0.3, -1]]) for _ in range(2))
+    fewer[[0, 1], [1, 0]] = 0
+    apart = Blocks(latent, np.arange(60))
+    hinted = apart.joined(lambda v: calls.append(v) or fewer @ v, apart.joined(pairs.dot))
+    assert len(calls) == 3
+    for found, expected in zip(hinted.indices, apart.joined(fewer.dot).indices, strict=True):
+        np.testing.assert_array_equal(found, expected)

@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import pytest
+from dask.distributed import Client
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.analysis import sweep
@@ -287,3 +288,15 @@ def test_shared_work_comes_back_in_order_and_errors_come_back_whole():
     with pytest.raises(LocalError, match="a bad item"):
         list(executor.shared_out(job, [1, "bad", 2], 2))
     assert not multiprocessing.active_children()
+
+
+def test_an_error_on_a_cluster_is_raised_and_not_worked_around():
+    def job(item):
+        if threading.current_thread() is not threading.main_thread() and item == "missing":
+            raise FileNotFoundError("only on the worker")
+        return item
+
+    with Client(processes=False, dashboard_address=None) as client:
+        assert list(executor.shared_out(job, range(6), 1, scheduler=client)) == list(range(6))
+        with pytest.raises(FileNotFoundError, match="only on the worker"):
+            list(executor.shared_out(job, [1, "missing"], 1, scheduler=client))

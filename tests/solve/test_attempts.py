@@ -1,6 +1,7 @@
 """Every fit records what it tried, and no answer depends on the order of calls."""
 
 import logging
+from unittest import mock
 
 import numpy as np
 import pymc as pm
@@ -10,7 +11,9 @@ import pytest
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.backend import expressions
+from bayes_vs_mle.model import MismatchError
 from bayes_vs_mle.solve import Options, Solver, read_target
+from bayes_vs_mle.solve import solver as solver_module
 
 
 def counts():
@@ -74,3 +77,16 @@ def test_the_cost_of_a_data_set_does_not_depend_on_those_before_it():
     assert (
         used.with_data(many).seconds > used.with_data(few).seconds == fresh.with_data(few).seconds
     )
+
+
+@pytest.mark.falls_back
+def test_after_a_mismatch_in_the_draws_the_sampler_starts_from_a_new_map(monkeypatch):
+    failures = [MismatchError("planted"), mock.DEFAULT]
+    sample = mock.Mock(wraps=solver_module.sample_posterior, side_effect=failures)
+    monkeypatch.setattr(solver_module, "sample_posterior", sample)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a"), 1, observed=1.0)
+    bvm.fit_posterior(model)
+    calls = [call.args[:2] for call in sample.call_args_list]
+    routes = [(density.form.plain, map_.marginal.density.form.plain) for density, map_ in calls]
+    assert routes == [(False, False), (True, True)]

@@ -175,9 +175,8 @@ def _is_firmly_held(objective: Objective, maximum: LocalMaximum) -> bool:
 
 
 def _is_flat_beside(profile: Profile) -> bool:
-    step, depth = (
-        (1, GAIN.absolute) if profile.whole else (profile.scale * _BESIDE, FLAT_DEPTH / 100)
-    )
+    step = 1 if profile.whole else profile.scale * _BESIDE
+    depth = GAIN.absolute if profile.whole else FLAT_DEPTH / 100
     levels, (low, high) = (profile.centre - step, profile.centre + step), profile.bounds
     return any(profile.at(level).depth < depth for level in levels if low <= level <= high)
 
@@ -196,10 +195,8 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
             return profile.deepest(side)[0] < FLAT_DEPTH
         # If the estimate is very large, the deviance rises only close to the limit.
         margin = min(_NEAR_END * room, 4 * abs(limits[side]))
-        return (
-            at(side, room - (margin if margin > 1e-9 * room else _NEAR_END * room)).depth
-            < FLAT_DEPTH
-        )
+        margin = margin if margin > 1e-9 * room else _NEAR_END * room
+        return at(side, room - margin).depth < FLAT_DEPTH
 
     flat = {side: room for side, room in rooms.items() if stays_flat(side, room)}
     share = 1 if profile.whole else 0.5

@@ -6,6 +6,7 @@ from bayes_vs_mle.graph.graphs import (
     Var,
     core_op,
     dependents,
+    equals_constant,
     flattened,
     gradients,
     is_dense,

@@ -67,18 +67,14 @@ def core_op(node: Any) -> Any:
 
 def unwrapped(variable: Var) -> Var:
     """`variable` without the broadcasts, widening casts and copies around it."""
-    while variable.owner is not None and (
-        (isinstance(variable.owner.op, DimShuffle) and variable.owner.op.is_left_expand_dims)
-        or isinstance(variable.owner.op, ViewOp)
-        or isinstance(scalar_op(variable), Identity)
-        or (isinstance(scalar_op(variable), Cast) and _keeps_values(variable))
-    ):
-        variable = variable.owner.inputs[0]
+    while (node := variable.owner) is not None:
+        op, kind = node.op, scalar_op(variable)
+        broadcast = isinstance(op, DimShuffle) and op.is_left_expand_dims
+        widened = isinstance(kind, Cast) and np.can_cast(node.inputs[0].dtype, variable.dtype)
+        if not (broadcast or widened or isinstance(op, ViewOp) or isinstance(kind, Identity)):
+            break
+        variable = node.inputs[0]
     return variable
-
-
-def _keeps_values(cast: Var) -> bool:
-    return bool(np.can_cast(cast.owner.inputs[0].type.dtype, cast.type.dtype))
 
 
 def equals_constant(variable: Var, value: float) -> bool:

@@ -166,7 +166,8 @@ def operation(node: Any, compile_loops: bool = True) -> Function:
         try:
             return function(*given)
         except (NotImplementedError, MethodNotDefined):  # It has compiled code only.
-            function = _linked(node, "cvm") if _has_own_thunk(op) else _compiled_node(node)
+            has_own_thunk = type(op).make_thunk is not pytensor.graph.op.Op.make_thunk
+            function = _linked(node, "cvm") if has_own_thunk else _compiled_node(node)
             return function(*given)
 
     return perform
@@ -214,10 +215,6 @@ def _performed(node: Any) -> Function:
         return [cell[0] for cell in cells]
 
     return perform
-
-
-def _has_own_thunk(op: Any) -> bool:
-    return type(op).make_thunk is not pytensor.graph.op.Op.make_thunk
 
 
 def _alone(node: Any) -> tuple[list[Var], list[Var]]:

@@ -160,13 +160,8 @@ class Strategy:
             poor = len(self._samples) == 1 and sample.ess < goal.ess * least
             stuck = length > 3 * goal.draws and sample.ess < goal.ess * length / MOST_DRAWS / 2
             correlated = truncated and sample.ess < sample.count * _LEAST_ESS_SHARE
-            if (
-                sample.divergent > goal.divergent
-                or poor
-                or stuck
-                or correlated
-                or more < length / 5
-            ):
+            diverges, unaffordable = sample.divergent > goal.divergent, more < length / 5
+            if diverges or poor or stuck or correlated or unaffordable:
                 self._target = self._target if truncated else self._target.refitted(standard.points)
                 return False
             extra = run(standard.points[:, -1], more)

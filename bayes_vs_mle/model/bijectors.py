@@ -22,17 +22,13 @@ def _same(variable: Var) -> Var:
     return variable
 
 
-def _no_volume(coordinate: Var) -> Var:
-    return pt.zeros((), "float64")
-
-
 @dataclass(frozen=True)
 class Bijector:
     """Graphs that map coordinates to a value and back, with the box and the log Jacobian."""
 
     value: Callable[[Var], Var] = _same
     coordinate: Callable[[Var], Var] = _same
-    log_jacobian: Callable[[Var], Var] = _no_volume
+    log_jacobian: Callable[[Var], Var] = field(default=lambda _: pt.zeros((), "float64"))
     box: Callable[[Var], tuple[Any, Any]] = field(default=lambda _: (-np.inf, np.inf))
     implies_support: bool = False  # the box keeps the value inside its own prior's support
 

@@ -241,9 +241,8 @@ class Density:
     def tape(self, program: Program) -> Tape | None:
         """`program` as a tape, where that is possible and quicker than NumPy."""
         if program not in self._tapes:
-            tape = record(
-                program, self.data, self.size, _TAPE_GAIN * program.seconds(self._entries)
-            )
+            most_seconds = _TAPE_GAIN * program.seconds(self._entries)
+            tape = record(program, self.data, self.size, most_seconds)
             self._tapes[program] = tape if tape and self._is_faithful(tape, program) else None
         return self._tapes[program]
 

@@ -36,6 +36,7 @@ _WORTH_FORKING_SECONDS, _WORTH_SPAWNING_SECONDS = 0.3, 12.0
 _REPEATABILITY_SEEDS = 8
 _CONNECT_SECONDS = 10
 _MOST_ATTEMPTS = 3  # at an item whose worker dies
+_thread_pools = cache(ThreadpoolController)  # Finding the libraries takes a while.
 _WORKERS_DIE = (
     "worker processes died repeatedly on the same work: either the memory ran out, or a function "
     "of yours crashes or ends its process"
@@ -102,11 +103,6 @@ def shared_out[Item, Result](
                 while (due := turn if ordered else at) in early:
                     yield _result(job, items[due], early.pop(due), seen)
                     turn += 1
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _with_retries(pool: _Pool, job: _Job, items: Sequence[Any], workers: int) -> _Replies:

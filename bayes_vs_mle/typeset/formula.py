@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from markupsafe import Markup
-from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
-from bayes_vs_mle.graph import Var
+from bayes_vs_mle.graph import Var, equals_constant
 from bayes_vs_mle.typeset.mathml import (
     Binding,
     Piece,
@@ -33,15 +32,12 @@ _TRANSPARENT = {
 }
 _RELATIONS = {"LT": "<", "GT": ">", "LE": "≤", "GE": "≥", "EQ": "=", "NEQ": "≠"}
 _RELATIONS |= {"AND": "∧", "OR": "∨"}
+_IN_LOWER_CASE = (
+    "Exp Expm1 Log Log10 Log1p Log2 Softplus Softmax Erf Erfc Sin Cos Tan ArcSin ArcCos ArcTan "
+    "ArcTan2 Sinh Cosh Tanh Maximum Minimum Max Min Clip Floor Ceil Sign Cholesky Prod"
+)
 _FUNCTIONS = {"Sigmoid": "logistic", "Switch": "where", "GammaLn": "lnΓ", "CumOp": "cumsum"}
-_FUNCTIONS |= {
-    name: name.lower()
-    for name in (
-        *("Exp", "Expm1", "Log", "Log10", "Log1p", "Log2", "Softplus", "Softmax", "Erf", "Erfc"),
-        *("Sin", "Cos", "Tan", "ArcSin", "ArcCos", "ArcTan", "ArcTan2", "Sinh", "Cosh", "Tanh"),
-        *("Maximum", "Minimum", "Max", "Min", "Clip", "Floor", "Ceil", "Sign", "Cholesky", "Prod"),
-    )
-}
+_FUNCTIONS |= {name: name.lower() for name in _IN_LOWER_CASE.split()}
 _RENAMED = {"MultivariateNormal": "MvNormal", "lkjcholeskycov": "LKJCholeskyCov"}
 # PyMC stores these distributions with other parameters than it is usually given.
 _LOCATED = ("HalfNormal", "HalfCauchy")
@@ -218,8 +214,8 @@ class _Writer:
         return None
 
     def _chain(self, inputs: list[Var], operator: str, binding: Binding, neutral: int) -> Piece:
-        kept = [each for each in inputs if not _equals(self._bare(each), neutral)] or inputs[:1]
-        pieces = list(map(self._written, kept))
+        kept = [each for each in inputs if not equals_constant(self._bare(each), neutral)]
+        pieces = list(map(self._written, kept or inputs[:1]))
         if len(pieces) == 1:
             return pieces[0]
         return joined(operator, (piece.within(binding) for piece in pieces), binding)
@@ -238,10 +234,6 @@ class _Writer:
         entries = getattr(variable.owner.op, "idx_list", range(len(indices)))
         subscript = joined(",", map(place, entries))
         return element("msub", self._written(array).within(Binding.ATOM), subscript)
-
-
-def _equals(variable: Var, value: float) -> bool:
-    return isinstance(variable, Constant) and bool(np.all(variable.data == value))
 
 
 def _leaf(variable: Var) -> Piece:

@@ -108,4 +108,6 @@ def _held(
         change = abs(marginal.quantities(point + steps * chosen, group) - values)
         return ~(change <= _UNMOVED.at(values) + least) & np.isfinite(values)
 
-    return (shared.any() & moved(shared)) | moved(fixed, _BEYOND_ERROR * np.nan_to_num(errors))
+    at_end = (values == marginal.density.support(group)).any(axis=0)  # as a simplex's empty cell
+    least = np.where(at_end, 0.0, _BEYOND_ERROR * np.nan_to_num(errors))
+    return (shared.any() & moved(shared)) | moved(fixed, least)

@@ -92,7 +92,7 @@ def optimise(
 def _outcome(found: Identifiability | BetterPoint) -> str:
     if isinstance(found, BetterPoint):
         return "found a higher point"
-    return f"{len(found.walks)} profiles walked, {len(found.unidentified)} quantities unidentified"
+    return f"profiles walked: {len(found.walks)}, unidentified: {len(found.unidentified)}"
 
 
 def _profiled(solution: Solution, choice: ProfileChoice) -> list[int]:
@@ -121,7 +121,7 @@ def _limits(
         except NotMaximumError as error:
             log.record(step, _outcome(error.args[0]))
             return error.args[0]
-        log.record(step, "limits " + ("walked to" if profile.points[1:] else "solved for directly"))
+        log.record(step, "limits found " + ("by walking" if profile.points[1:] else "directly"))
     return limits
 
 

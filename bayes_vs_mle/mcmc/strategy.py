@@ -177,7 +177,7 @@ class Strategy:
     def _diagnosed(self, sampler: str, step: str, density: Density, chains: Chains) -> Sample:
         self._samples.append(sample := diagnosed(sampler, density, chains))
         outcome = f"{sample.count:,} draws, ESS {sample.ess:,.0f}, R-hat {sample.worst_r_hat:.3f}"
-        outcome += f", {chains.divergences:,} divergences"
+        outcome += f", {chains.divergences:,} divergent"
         self._log.record(step + ", centred" * density.form.centred, outcome)
         return sample
 

@@ -96,6 +96,8 @@ def _settle_bounds(
     """Pin the coordinates that lose nothing on their bound, and free those that gain by leaving it.
 
     Close to a bound, a log scale hides a gradient that points inwards, so those are tried as well.
+    One with no effect, as the width of a peak of height zero, stays inside: pinned, it would hide
+    the effect of the others.
     """
     slack = _LEAVING_GAIN.at(value)
     for index in np.flatnonzero(tested):
@@ -103,12 +105,16 @@ def _settle_bounds(
         pinned[index] = low if point[index] - low <= high - point[index] else high
         if (level := objective.value(pinned)) < value - _CLOSE_TO_BOUND:
             continue
-        point, value = (pinned, level) if level >= value - slack else (point, value)
         reach = min(axis_scale(objective.boxed(), pinned, level, index), (high - low) / 2)
         inward = (np.arange(len(point)) == index) * (reach if pinned[index] == low else -reach)
-        for trial in pinned + np.outer(_INWARD_SHARES, inward):
-            if (inside := objective.value(trial)) > value + 2 * slack:
-                point, value = trial, inside
+        trials = pinned + np.outer(_INWARD_SHARES, inward)
+        values = np.array(list(map(objective.value, trials)))
+        if values.max() > value + 2 * slack and values.max() > level + 2 * slack:
+            point, value = trials[values.argmax()], values.max()
+        elif abs(np.append(values, value) - level).max() <= slack:
+            point = trials[0] if objective.on_bound(point)[index] else point
+        elif level >= value - slack:
+            point, value = pinned, level
     return point, value
 
 

@@ -118,10 +118,13 @@ def _collapsed(objective: Objective, found: LocalMaximum) -> Vector:
     # An exact fit stops where the residuals are rounding error, and a wider scale cures the noise.
     noisy, flags = rounding_error(objective, point) > _TOO_NOISY, np.zeros(len(point), bool)
     for index in np.flatnonzero(np.isfinite(bound) & (noisy | touching)):
-        away = point.copy()
-        away[index] = bound[index] + _AWAY * (point[index] - bound[index])
-        if -inf < objective.value(away) < found.value - _COLLAPSE_GAIN:
-            flags[index] = touching[index] or rounding_error(objective, away) < _COLLAPSE_GAIN
+        away = np.tile(point, (2, 1))
+        away[:, index] = bound[index] + _AWAY ** np.array([1, 2]) * (point[index] - bound[index])
+        near, far = (found.value - objective.value(each) for each in away)
+        if _COLLAPSE_GAIN < near < inf and touching[index]:
+            flags[index] = not 3 * near < far < 5 * near  # A pole gives 2, and a mere peak 4.
+        elif _COLLAPSE_GAIN < near < inf:
+            flags[index] = rounding_error(objective, away[0]) < _COLLAPSE_GAIN
     return flags
 
 

@@ -213,3 +213,68 @@ def test_a_flat_direction_through_the_origin():
         pm.Binomial("k", n=10, logit_p=pm.Normal("a") + pm.Normal("b"), observed=5)
     fit = bvm.fit_mle(model)
     assert [(f.code, f.labels) for f in fit.findings] == [("not_unique", ("a", "b"))]
+
+
+@pytest.mark.parametrize("seed", [0, 10])
+def test_a_skew_normal_that_is_a_half_normal(seed):
+    y = abs(np.random.default_rng(seed).normal(size=25))
+    with pm.Model() as model:
+        shape = {"mu": pm.Normal("m", 0, 5), "sigma": pm.HalfNormal("s", 5)}
+        pm.SkewNormal("y", **shape, alpha=pm.Normal("a", 0, 5), observed=y)
+    fit = bvm.fit_mle(model)
+    assert fit["a"].value == np.inf
+    assert "no_maximum" in codes(fit)
+    top = stats.halfnorm.logpdf(y, y.min(), np.sqrt(np.mean((y - y.min()) ** 2))).sum()
+    held = optimize.minimize(
+        lambda p: -stats.skewnorm.logpdf(y, fit["a"].low, *p).sum(), [0, 1], method="Nelder-Mead"
+    )
+    assert 2 * (top + held.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_far_from_the_start_is_not_taken_for_no_line(seed):
+    x = np.linspace(6500, 6620, 60)
+    y = 1 + 5 * np.exp(-0.5 * ((x - 6563) / 4) ** 2) + np.random.default_rng(0).normal(0, 0.4, 60)
+    with pm.Model() as model:
+        z = (x - pm.Uniform("m", 0, 1e4)) / pm.HalfNormal("w", 10)
+        curve = pm.Normal("c", 0, 10) + pm.HalfNormal("A", 10) * pt.exp(-0.5 * z**2)
+        pm.Normal("y", curve, pm.HalfNormal("s", 5), observed=y)
+    expected, _ = optimize.curve_fit(
+        lambda x, c, a, m, w: c + a * np.exp(-0.5 * ((x - m) / w) ** 2), x, y, [1, 5, 6563, 4]
+    )
+    assert bvm.fit_mle(model, seed=seed)["m"].value == pytest.approx(expected[2], abs=1e-3)
+
+
+def test_a_valley_that_ends_on_a_bound_is_no_collapse():
+    def hill(x, low, high, middle, power):
+        return low + high / (1 + (middle / x) ** power)
+
+    x = np.geomspace(1e-10, 1e-5, 16)
+    y = hill(x, 5, 90, 3e-8, 1.2) + 4 * np.random.default_rng(6).normal(size=16)
+    with pm.Model() as model:
+        levels = pm.Normal("low", 0, 100), pm.Normal("high", 100, 100)
+        curve = hill(x, *levels, pm.HalfNormal("middle", 1), pm.HalfNormal("power", 2))
+        pm.Normal("y", curve, pm.HalfNormal("s", 5), observed=y)
+    expected, _ = optimize.curve_fit(hill, x, y, [5, 90, 3e-8, 1.2])
+    assert bvm.fit_mle(model)["middle"].value == pytest.approx(expected[2], rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 6])
+def test_the_empty_cells_of_a_simplex_have_one_sided_limits(seed):
+    rng = np.random.default_rng(seed)
+    design = rng.random((25, 5))
+    y = design @ [0.7, 0, 0.3, 0, 0] + 0.05 * rng.normal(size=25)
+    with pm.Model() as model:
+        pm.Normal("y", design @ pm.Dirichlet("p", np.ones(5)), pm.HalfNormal("s", 5), observed=y)
+    fit = bvm.fit_mle(model)
+    assert set(codes(fit)) == {"at_boundary"}
+
+    def least_norm(columns, target, total):  # A heavy last row holds the sum.
+        rows = np.vstack([columns, np.full(columns.shape[1], 1e6)])
+        return optimize.nnls(rows, np.r_[target, 1e6 * total])[1]
+
+    for cell in (3, 4):
+        limit = fit[f"p[{cell}]"].high
+        held = least_norm(np.delete(design, cell, 1), y - limit * design[:, cell], 1 - limit)
+        deviance = 50 * np.log(held / least_norm(design, y, 1))
+        assert deviance == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.01)

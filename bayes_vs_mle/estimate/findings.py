@@ -12,7 +12,7 @@ from bayes_vs_mle.marginal import MOST_PARAMETERS, Marginal
 from bayes_vs_mle.model import Density, MismatchError, Quantities
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.digits import listed, number
-from bayes_vs_mle.results.estimate import Finding, FindingCode, Method, normal_reach
+from bayes_vs_mle.results.estimate import Finding, FindingCode, Method, wilks_depth
 from bayes_vs_mle.runtime import summary
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
@@ -217,7 +217,7 @@ def _held(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
 def _rivals(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     solution = fit.solution
     values, errors = solution.diagnosis.values, solution.diagnosis.errors
-    rivals = solution.rivals(max(normal_reach(fit.level) ** 2 / 2, _RIVAL_DEPTH))
+    rivals = solution.rivals(max(wilks_depth(fit.level), _RIVAL_DEPTH))
     others = np.array([solution.marginal.quantities(rival.point) for rival in rivals])
     allowed = _ELSEWHERE * np.nan_to_num(errors) + _ELSEWHERE_RELATIVE * abs(values)
     if rivals and (differ := (abs(others - values) > allowed) & ~fit.main.uses_latent).any():

@@ -22,10 +22,10 @@ from bayes_vs_mle.estimate.profile import (
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
 from bayes_vs_mle.numerics import AS_ZERO, GAIN, TINY, LocalMaximum, Objective, Resolution, Vector
-from bayes_vs_mle.results.estimate import normal_reach
+from bayes_vs_mle.results.estimate import wilks_depth
 
 _MOST_WALKED = 12
-_DEPTH = normal_reach(0.95) ** 2 / 2  # of a walk, which the default interval then retraces for free
+_DEPTH = wilks_depth(0.95)  # of a walk, which the default interval then retraces for free
 _TEST_STEPS = (0.02, 5e-4)  # in standard errors; the second in case a kink lies within the first
 _STEP_OVER_NOISE, _LONG_STEP = 8, 0.2  # A step this long shows only the sign of the curvature.
 _CURVATURE_MISS, _NOISY_CURVATURE_MISS, _LOPSIDED = 0.02, 0.3, 0.2  # relative

@@ -87,9 +87,8 @@ class Multistart:
 
         while turn < fewest or (turn < earned() and has_time()):
             source, point = starts.varied(self.maxima[0], turn)
-            refined = (
-                starts.least_squares(point, "lm", brief=True) if self.others and turn % 2 else None
-            )
+            refines = self.others and turn % 2
+            refined = starts.least_squares(point, "lm", brief=True) if refines else None
             self._try(source, point if refined is None else refined)
             turn += 1
             is_due = turn % budget.starts == 0 and earned() > budget.starts

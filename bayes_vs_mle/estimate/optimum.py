@@ -17,7 +17,7 @@ from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, Quantities
 from bayes_vs_mle.numerics import AS_ZERO, Vector
-from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach
+from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach, wilks_depth
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.runtime import AttemptLog, silently
 
@@ -115,7 +115,7 @@ def _limits(
     limits, log, labels = {}, solution.marginal.log, solution.marginal.density.main.labels
     for index in indices:
         profile, step = solution.profile(index, strict), f"profile of {labels[index]}"
-        cutoff = cutoffs.at(index, level) if cutoffs else normal_reach(level) ** 2 / 2
+        cutoff = cutoffs.at(index, level) if cutoffs else wilks_depth(level)
         try:
             limits[index] = [float(profile.limit(side, cutoff)) for side in (-1, 1)]
         except NotMaximumError as error:

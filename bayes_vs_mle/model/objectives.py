@@ -25,7 +25,7 @@ TERMS: dict[ObjectiveName, tuple[Term, ...]] = {
     "posterior": ("likelihood", "latent", "prior", "jacobian", "predictive"),
 }
 _CACHED = ["smooth", "value", "constraints", "hessian_product", "term_value", "pointwise", "jumps"]
-_CACHED += ["_constraint_programs", "_product_program"]
+_CACHED += ["has_latent_kinks", "_constraint_programs", "_product_program"]
 
 
 @dataclass(frozen=True)

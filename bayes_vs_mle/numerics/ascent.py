@@ -109,7 +109,7 @@ def _settle_bounds(
         inward = (np.arange(len(point)) == index) * (reach if pinned[index] == low else -reach)
         trials = pinned + np.outer(_INWARD_SHARES, inward)
         values = np.array(list(map(objective.value, trials)))
-        if values.max() > value + 2 * slack and values.max() > level + 2 * slack:
+        if values.max() > max(value, level) + 2 * slack:
             point, value = trials[values.argmax()], values.max()
         elif abs(np.append(values, value) - level).max() <= slack:
             point = trials[0] if objective.on_bound(point)[index] else point

@@ -23,6 +23,7 @@ _SADDLE_STEPS = (1.0, -1.0, 0.1, -0.1, 0.01, -0.01)
 _PROGRESS = 0.8  # the share of the squared gradient that a last Newton step may leave
 _PARALLEL = 1e-7  # a relative singular value
 _AWAY, _COLLAPSE_GAIN = 1e4, 0.01  # a factor on the distance from a bound, and the loss there
+_PEAK_RATIOS = (3, 5)  # Twice as far on a log scale, a peak loses 4 times as much and a pole twice.
 _MOST_SIMPLEX_SIZE, _SIMPLEX_RUNS, _SIMPLEX_CALLS, _SIMPLEX_SECONDS = 20, 3, 1000, 2.0
 
 
@@ -122,7 +123,7 @@ def _collapsed(objective: Objective, found: LocalMaximum) -> Vector:
         away[:, index] = bound[index] + _AWAY ** np.array([1, 2]) * (point[index] - bound[index])
         near, far = (found.value - objective.value(each) for each in away)
         if _COLLAPSE_GAIN < near < inf and touching[index]:
-            flags[index] = not 3 * near < far < 5 * near  # A pole gives 2, and a mere peak 4.
+            flags[index] = not _PEAK_RATIOS[0] * near < far < _PEAK_RATIOS[1] * near
         elif _COLLAPSE_GAIN < near < inf:
             flags[index] = rounding_error(objective, away[0]) < _COLLAPSE_GAIN
     return flags

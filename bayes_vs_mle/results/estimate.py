@@ -39,6 +39,11 @@ def normal_reach(level: float) -> float:
     return NormalDist().inv_cdf((1 + level) / 2)
 
 
+def wilks_depth(level: float) -> float:
+    """How far a log likelihood falls at the limits of an interval, by Wilks's theorem."""
+    return normal_reach(level) ** 2 / 2
+
+
 @dataclass(frozen=True, slots=True)
 class Estimate:
     """A value, its error and an interval.

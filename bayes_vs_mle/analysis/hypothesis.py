@@ -156,6 +156,7 @@ class _Repeater:
         self._solver, self._marginal, self._claim = solver, solution.marginal, claim
         self._refitter = Refitter(solution, null, {index: claim.value}, _REFIT_GAIN)
         self._null, self._simulator = null, simulator
+        self._call_seconds = Refitter.call_seconds(solution)
         self._known: dict[bytes, float] = {}
 
     def p_value(self, signed: float) -> tuple[str, float, float]:
@@ -198,7 +199,7 @@ class _Repeater:
         marginal, rng = self._marginal, self._solver.rng("hypothesis")
         draw = simulator_for(self._solver.density, self._simulator)
         truth = marginal.expand(self._null)
-        each = self._refitter.call_seconds * (10 + 6 * marginal.objective.size)
+        each = self._call_seconds * (10 + 6 * marginal.objective.size)
         most, hits, count = max(int(_BUDGET_SECONDS / each), 100), 0, 0
         first = min(most, 1000)
         rows = 1 + self._solver.density.observations

@@ -27,7 +27,11 @@ def power_scaling(sample: Sample, term: Term) -> dict[str, float]:
     indices = np.flatnonzero(main.is_parameter & np.isfinite(sample.ess_bulk))[:_MOST_LABELS]
     labels = [main.labels[index] for index in indices]
     step = max(sample.values.shape[1] // 1000, 1)
-    (logs,) = evaluate_draws(sample, sample.density.term(term), step=step)
+    points = sample.chains.points[:, ::step]
+    logs = sample.density.many_terms(term, points.reshape(-1, points.shape[-1]))
+    if logs is None:
+        (logs,) = evaluate_draws(sample, sample.density.term(term), step=step)
+    logs = logs.reshape(points.shape[:2])
     if not np.ptp(logs) > 1e-9 or not labels:
         return dict.fromkeys(labels, 0.0)
     # Powers this near 1 give nearly equal weights, which need no smoothing.

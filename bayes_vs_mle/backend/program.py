@@ -79,6 +79,10 @@ class Program:
         """For one call. It is counted, not timed, so that one seed gives one result."""
         return _CALL_SECONDS + _OPERATION_SECONDS * self._operations + _ENTRY_SECONDS * entries
 
+    def row_seconds(self, entries: int) -> float:
+        """For one more row of a batch, which shares each operation's overhead."""
+        return _ENTRY_SECONDS * (entries + 2 * len(self.steps))
+
     @cached_property
     def _arrays(self) -> "tuple[dict[Any, list[Var]], Program]":
         """The dense arrays that each step reads or writes, and a program that gives them all."""

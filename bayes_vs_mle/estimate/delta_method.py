@@ -58,6 +58,7 @@ def quantity_slopes(
 def measure(marginal: Marginal, maximum: LocalMaximum, group: Quantities) -> Measured:
     objective, point, hessian = marginal.objective, maximum.point, maximum.hessian
     at_limit = objective.on_bound(point) | maximum.collapsed
+    at_limit &= np.isfinite(objective.nearer_bound(point))
     values = marginal.quantities(np.where(at_limit, objective.nearer_bound(point), point), group)
     if np.isnan(values).any():
         values = np.where(np.isnan(values), marginal.quantities(point, group), values)

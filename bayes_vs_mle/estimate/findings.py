@@ -1,12 +1,14 @@
 """The findings about an MLE or a MAP, in plain words. Each check is a function in `_CHECKS`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import isinf
 from typing import Any
 
 import numpy as np
 
 from bayes_vs_mle.estimate.cutoffs import FEWEST_FOR_SHAPE, Cutoffs
+from bayes_vs_mle.estimate.limits import Doubt, Limit
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import MOST_PARAMETERS, Marginal
 from bayes_vs_mle.model import Density, MismatchError, Quantities
@@ -94,6 +96,7 @@ class Examined:
     method: Method
     level: float
     cutoffs: Cutoffs | None
+    limits: Mapping[int, Sequence[Limit]]  # the lower and the upper, by a quantity's index
 
     @property
     def main(self) -> Quantities:
@@ -265,6 +268,53 @@ def _failure(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]
         yield fit.finding("not_converged", unsure, message)
 
 
+def _unsearched(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    if (flags := fit.solution.unsearched).any():
+        message = (
+            f"New peaks of the {objective} in {{labels}} were still turning up when the search "
+            f"ended, so a higher one than this {estimator} may exist. Narrow the prior's range, or "
+            "pass start={...}."
+        )
+        yield fit.finding("search_incomplete", fit.standing_for(flags), message)
+
+
+_DOUBTS: Mapping[Doubt | None, tuple[FindingCode, str]] = {
+    None: (
+        "open_interval",
+        "is infinite: the profile levels off before it falls to the cut-off, so the data rule out "
+        "nothing on that side.",
+    ),
+    "unbounded": (
+        "open_interval",
+        "is left open: before the profile falls to the cut-off, it meets values at which the "
+        "likelihood is unbounded. The estimate is the highest regular peak.",
+    ),
+    "imprecise": (
+        "limit_not_found",
+        "is withheld: rounding error in the likelihood there is too large to place it. Centre and "
+        "rescale the data, or use the posterior interval.",
+    ),
+    "unconfirmed": (
+        "limit_not_found",
+        "is withheld: the search for it failed its check. Use the posterior interval.",
+    ),
+}
+
+
+def _open_limits(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    explained, ends = fit.solution.diagnosis.unidentified, dict[Doubt | None, dict[int, str]]()
+    for index, pair in fit.limits.items():
+        for end, limit in zip(("lower", "upper"), pair, strict=True):
+            if limit.doubt or (isinf(limit.value) and index not in explained):
+                known = ends.setdefault(limit.doubt, {})
+                known[index] = f"{known[index]} and {end}" if index in known else end
+    for doubt, found in ends.items():
+        code, reason = _DOUBTS[doubt]
+        which = listed(f"{fit.main.labels[index]} ({end})" for index, end in found.items())
+        message = f"The limit of {which} {reason}"
+        yield Finding(code, fit.main.labelled(list(found)), message, fit.method)
+
+
 def _latent(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     marginal = fit.solution.marginal
     if names := _latent_names(marginal.density):
@@ -274,4 +324,4 @@ def _latent(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
         yield Finding("latent_integrated", names, message, fit.method)
 
 
-_CHECKS = (_collapse, _unidentified, _held, _rivals, _failure, _latent)
+_CHECKS = (_collapse, _unidentified, _held, _rivals, _failure, _unsearched, _open_limits, _latent)

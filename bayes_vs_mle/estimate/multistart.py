@@ -1,16 +1,19 @@
 """Look for every maximum that matters, by ascents from several starts.
 
 A later ascent is abandoned as soon as it nears a known maximum. Each new one found earns more
-starts.
+starts. Where evaluations are cheap, or the maximum is in doubt, each axis is scanned for more.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, nan
 
 import numpy as np
 
 from bayes_vs_mle import numerics
+from bayes_vs_mle.estimate.ranges import PriorRanges
+from bayes_vs_mle.estimate.scan import Scan, refined
 from bayes_vs_mle.estimate.starts import Starts
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import GAIN, NOISE_MARGIN, TIE, LocalMaximum, Matrix, Vector
@@ -18,6 +21,8 @@ from bayes_vs_mle.numerics import GAIN, NOISE_MARGIN, TIE, LocalMaximum, Matrix,
 _NEGLIGIBLE_DEPTH, _MOST_MAXIMA = 12.0, 24  # A maximum this far below the best has no weight.
 _ROUGH = numerics.AscentOptions(gain=1e-4, iterations=60)
 _SAME_RIDGE, _WIDEST_TIE, _SAME_POINT = 1e-4, 0.5, 1e-6  # differences in value; relative, in place
+_SAME_TOP = 0.5  # A rough ascent that ends this close to the best in value has found it again.
+_FEW_PEAKS, _SCATTERED = 3, 4
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
@@ -30,11 +35,18 @@ class SearchBudget:
     most_extensions: int = 4  # of that time
     large_size: int = 100  # parameters, about which that time shrinks to a quarter
     costly_seconds: float = 3.5  # If the first ascent took longer, even two more may be skipped.
-    starts: int = 6  # in one round, which ends with a scan along each axis if there is doubt
+    starts: int = 6
     for_each_found: int = 8  # further starts
     if_doubtful: int = 12
     most_starts: int = 90
-    most_scanned: int = 12  # axes
+    most_scanned: int = 12  # axes, unless they are cheap
+    scan_seconds: float = 0.008  # for the first grids of all axes together
+    scan_points: tuple[int, int] = (100, 20_000)  # in one, for it to be made with no cause
+    doubtful_seconds: float = 0.05  # for one first grid, if there is cause
+    doubtful_points: tuple[int, int] = (20, 600)
+    refining_seconds: float = 2.0  # for all the grids that need more points
+    peaks_tried: tuple[int, int] = (3, 8)  # of a scan; of one that oscillates
+    most_rescans: int = 4  # after a higher maximum, and as many through other points
 
 
 class Multistart:
@@ -42,10 +54,14 @@ class Multistart:
 
     def __init__(self, marginal: Marginal, rng: np.random.Generator, budget: SearchBudget) -> None:
         self._marginal, self._objective, self._budget = marginal, marginal.objective, budget
-        self._starts = Starts(marginal, rng)
+        self._starts, self._rng, self.ranges = Starts(marginal, rng), rng, PriorRanges(marginal)
         self.maxima: list[LocalMaximum] = []
         self.others = 0  # ascents that ended somewhere new, however low
         self._gains = 0  # those that ended much higher
+        self._refining = budget.refining_seconds  # what is left of it
+        self._grids: dict[int, Scan] = {}  # the last scan of each axis that oscillates
+        self._reached: list[float] = []  # by ascents whose starts owed nothing to the best
+        self._still_finding = False
 
     def run(self, hints: Sequence[LocalMaximum] = ()) -> None:
         """Search from the model's start, or from `hints`: maxima of a similar objective."""
@@ -53,7 +69,7 @@ class Multistart:
             if self._objective.allows(hint.point):
                 self.maximise_from("a similar fit's maximum", hint.point, hint.basis)
         if not (self.maxima and self.maxima[0].converged):
-            start = self._starts.feasible()
+            start = self._ordinary
             self._try("Levenberg-Marquardt", self._starts.least_squares(start, "lm"))
             if self.maxima and self._is_doubtful():  # as when two exponentials merge
                 self._try("a trust region", self._starts.least_squares(start, "trf"))
@@ -64,16 +80,36 @@ class Multistart:
         if (best := self.maxima[0]).status == "stalled":
             if (better := numerics.nelder_mead(self._objective, best)) is not best:
                 del self.maxima[0]
-                self._add(better)
+                self._add(self._with_pole(better))
             self._marginal.log.record("Nelder-Mead", _outcome(better))
 
-    def maximise_from(self, source: str, point: Vector, basis: Matrix | None = None) -> None:
-        self._add(found := numerics.maximise(self._objective, point, basis))
+    def maximise_from(self, source: str, point: Vector, basis: Matrix | None = None) -> float:
+        self._add(found := self._with_pole(numerics.maximise(self._objective, point, basis)))
         self._marginal.log.record(f"ascent from {source}", _outcome(found))
+        return found.value
+
+    def _with_pole(self, found: LocalMaximum) -> LocalMaximum:
+        """`found`, marked as unbounded if it lies beside a pole."""
+        if (stalled := found.status == "stalled") or found.is_constrained:
+            flags = numerics.pole_at(self._objective, found.point, self._ordinary, stalled)
+            if flags.any():
+                return replace(found, status="unbounded", collapsed=flags, hessian=None)
+        return found
+
+    @cached_property
+    def _ordinary(self) -> Vector:
+        return self._starts.feasible()
+
+    def unsearched(self) -> Vector:
+        """Flags the coordinates in which new peaks were still turning up when the budget ended."""
+        flags, top = np.zeros(self._objective.size, bool), self.maxima[0].value
+        flags[[index for index, scan in self._grids.items() if not scan.is_resolved]] = True
+        confirmed = sum(value > top - _SAME_TOP for value in self._reached) > 1
+        return flags | (self._still_finding and not (self._grids or confirmed))
 
     def _explore(self) -> None:
         budget, size, starts = self._budget, self._objective.size, self._starts
-        spent, turn, scanned = self._marginal.seconds_spent, 0, None
+        spent, turn, newest = self._marginal.seconds_spent, 0, -inf
         deadline = spent + budget.seconds / (1 + size / budget.large_size) ** 2
         fewest = 0 if spent > budget.costly_seconds or size > budget.large_size else 2
 
@@ -85,23 +121,82 @@ class Multistart:
             more = budget.for_each_found * self.others + budget.if_doubtful * self._is_doubtful()
             return min(budget.starts + more, budget.most_starts)
 
+        scanned, self._reached = None, [self.maxima[0].value]
         while turn < fewest or (turn < earned() and has_time()):
-            source, point = starts.varied(self.maxima[0], turn)
-            refines = self.others and turn % 2
-            refined = starts.least_squares(point, "lm", brief=True) if refines else None
-            self._try(source, point if refined is None else refined)
+            source, point, independent = starts.varied(self.maxima[0], turn)
+            refines, before = self.others and turn % 2, self.others
+            closer = starts.least_squares(point, "lm", brief=True) if refines else None
+            reached = self._try(source, point if closer is None else closer)
+            self._reached += [reached] * independent
             turn += 1
-            is_due = turn % budget.starts == 0 and earned() > budget.starts
-            if is_due and self.maxima[0] is not scanned:
-                scanned = self.maxima[0]
-                self._scan(i for i in range(size) if size <= budget.most_scanned and has_time())
-        if scanned is None:
-            self._scan(np.flatnonzero(self._objective.integer)[: budget.most_scanned])
+            newest = turn if self.others > before else newest
+            if turn == budget.starts:
+                scanned = self._scan_axes()
+        if scanned is None or self.maxima[0].value > scanned + _SAME_TOP:
+            self._scan_axes()
+        self._still_finding = self.others > _FEW_PEAKS and turn - newest < budget.for_each_found
 
-    def _scan(self, axes: Iterable[int]) -> None:
-        for index in axes:
-            for point in self._starts.scanned(self.maxima[0], index):
-                self._try("a scan along one axis", point)
+    def _scan_axes(self) -> float:
+        """Through the best maximum, again while that improves. Gives the best value by then."""
+        budget, size, each = self._budget, self._objective.size, self._marginal.row_seconds
+        count = int(min(budget.scan_seconds / each / size, budget.scan_points[1]))
+        is_cheap = count >= budget.scan_points[0] and size <= budget.large_size
+        has_cause = (self.others or self._is_doubtful()) and size <= budget.most_scanned
+        has_cause = has_cause and each * budget.doubtful_points[0] * size < budget.costly_seconds
+        axes = np.flatnonzero(self._objective.integer | is_cheap | has_cause)
+        if has_cause or not is_cheap:
+            axes = axes[: budget.most_scanned]
+            count = max(count, int(np.clip(budget.doubtful_seconds / each, *budget.doubtful_points)))
+        scattered = np.zeros((0, size))
+        if is_cheap and size > 1:
+            points = self.ranges.scattered(self.maxima[0].point, count, self._rng)
+            scattered = points[np.argsort(-self._marginal.values(points))[:_SCATTERED]]
+            for point in scattered[: _SCATTERED if has_cause else 1]:
+                self._try("the best of scattered points", point)
+        for _ in range(budget.most_rescans):
+            before = self.maxima[0].value
+            for index in axes:
+                self._scan(self.maxima[0].point, index, count)
+            if self.maxima[0].value < before + _SAME_TOP:
+                break
+        # A wrong phase hides the right frequency, and a height of zero the place of a peak.
+        doubtful = self._is_doubtful() and is_cheap and size <= budget.most_scanned
+        for point in [*(m.point for m in self.maxima[1:3]), *scattered][: budget.most_rescans]:
+            for index in axes if doubtful else list(self._grids) * (len(self.maxima) > 1):
+                if size > 1:
+                    self._scan(point, index, count, is_maximum=False)
+        if self.maxima[0].value > before + _SAME_TOP:  # It may have aliases.
+            for index in list(self._grids):
+                self._scan(self.maxima[0].point, index, count)
+        return self.maxima[0].value
+
+    def _scan(self, point: Vector, index: int, count: int, is_maximum: bool = True) -> None:
+        marginal, centre, axis = self._marginal, point[index], np.arange(len(point)) == index
+
+        def values(levels: Vector) -> Vector:
+            return marginal.values(np.where(axis, levels[:, None], point))
+
+        def scanned(levels: Vector) -> Scan:
+            return Scan(levels := np.unique(levels), values(levels))
+
+        shares = (np.arange(count) + self._rng.random(count)) / count
+        scan = scanned(np.append(self.ranges.inner(index, centre, shares), centre))
+        if not self._objective.integer[index]:
+            first = len(scan.levels)
+            scan = refined(scan, values, self._refining / 2 / marginal.row_seconds, self._rng)
+            self._refining -= (len(scan.levels) - first) * marginal.row_seconds
+        if oscillates := scan.oscillates and not self._objective.integer[index]:
+            if index not in self._grids or not self._grids[index].is_resolved:
+                self._grids[index] = scan
+        else:  # Far outside the prior's range, some frequency fits any data.
+            scan = scan.joined(scanned(self.ranges.outer(index, centre, shares[::4])))
+        peaks, here = scan.peaks(), np.searchsorted(scan.levels, centre)
+        if is_maximum and peaks.size:
+            peaks = np.delete(peaks, abs(peaks - here).argmin())
+        outcome = f"{len(scan.levels):,} points, {len(peaks):,} other peaks"
+        marginal.log.record(f"scan of {marginal.density.owner(marginal.kept[index])[0]}", outcome)
+        for level in scan.levels[peaks[: self._budget.peaks_tried[oscillates]]]:
+            self._try("a scan along one axis", np.where(axis, level, point))
 
     def _add_images(self) -> None:
         """Complete the set of maxima under relabelling and changes of sign."""
@@ -123,21 +218,31 @@ class Multistart:
     def _is_known(self, point: Vector, value: float) -> bool:
         return any(known.attracts(point, value, self._objective.integer) for known in self.maxima)
 
-    def _try(self, source: str, point: Vector | None) -> None:
-        """A rough ascent, which is finished only if it may lead to a new maximum that matters."""
+    def _try(self, source: str, point: Vector | None) -> float:
+        """A rough ascent, which is finished only if it may lead to a new maximum that matters.
+        Gives the value that it reached."""
         if point is None or not self._objective.allows(point):
-            return None
+            return -inf
         if not self.maxima:
             return self.maximise_from(source, point)
         rough = numerics.ascend(self._objective, point, replace(_ROUGH, stop=self._is_known))
         best = self.maxima[0]
         outcome = "led to a known maximum"
         if not self._is_known(rough.point, rough.value):
-            if rough.value > (best.value - _NEGLIGIBLE_DEPTH if best.converged else -inf):
+            if self._matters(rough, best) or not best.converged:
                 return self.maximise_from(source, rough.point, rough.basis)
             self.others += rough.converged and not self._objective.on_bound(rough.point).any()
             outcome = f"ended far below the best, at {rough.value:.8g}"
-        return self._marginal.log.record(f"ascent from {source}", outcome)
+        self._marginal.log.record(f"ascent from {source}", outcome)
+        return rough.value
+
+    def _matters(self, one: LocalMaximum, best: LocalMaximum) -> bool:
+        """Whether a maximum is high enough, or in a posterior wide enough, to have any weight."""
+        depth, shape = best.value - one.value, (self._objective.size,) * 2
+        weighed = self._marginal.name != "mle" and one.converged and one.is_isolated
+        if weighed and one.basis.shape == best.basis.shape == shape:
+            depth -= max(np.linalg.slogdet(one.basis)[1] - np.linalg.slogdet(best.basis)[1], 0)
+        return bool(depth <= _NEGLIGIBLE_DEPTH)
 
     def _add(self, new: LocalMaximum) -> None:
         if self._is_known(new.point, new.value + GAIN.absolute):
@@ -178,7 +283,8 @@ class Multistart:
             distance = abs(each.point - start) / (abs(each.point) + abs(start) + numerics.TINY)
             return depth, not each.converged, round(float(distance.sum()), 3)
 
-        kept = [each for each in sorted(finite, key=rank) if each.value >= top - _NEGLIGIBLE_DEPTH]
+        ordered = sorted(finite, key=rank)
+        kept = [each for each in ordered if self._matters(each, ordered[0])]
         return kept[:_MOST_MAXIMA] + unbounded
 
 

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_vs_mle.estimate.cutoffs import Cutoffs, simulate_cutoffs
+from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
 from bayes_vs_mle.estimate.delta_method import measure
 from bayes_vs_mle.estimate.findings import Examined, intractable, optimum_findings, withheld
 from bayes_vs_mle.estimate.identifiability import Identifiability, diagnose, varies
+from bayes_vs_mle.estimate.limits import Limit, verified_limit
 from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
-from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError
+from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, Quantities
@@ -53,9 +54,11 @@ def optimise(
     rng: np.random.Generator,
     profile: ProfileChoice = None,
     like: Optimum | None = None,
+    better: Sequence[Vector] = (),
 ) -> Optimum:
-    """`like` is a fit of the same model to other data. Its cut-offs are reused, and its maxima are
-    the only starts unless it found several."""
+    """`like` is a fit of the same model to other data. A pivot's cut-offs are reused, and its maxima
+    are the only starts unless it found several. `better` are points that another method has found
+    to be higher than an earlier answer."""
     log, known = AttemptLog(density.attempts), like and like.solution
     if (reason := withheld(density, method)) is not None:
         return Optimum(empty_fit(density, level, reason, log))
@@ -63,6 +66,8 @@ def optimise(
         marginal = Marginal(density, method, log)
         search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
         search.run(known.maxima[:_MOST_HINTS] if known else ())
+        for point in better:
+            search.maximise_from("another method's higher point", point)
         restarts, futile = 0, False
         while True:
             best, strict = search.maxima[0], restarts < _MOST_RESTARTS and not futile
@@ -71,11 +76,10 @@ def optimise(
             log.record("identifiability", _outcome(found))
             if isinstance(found, Identifiability):
                 rugged, unsettled = search.others > 0, not (strict or futile)
-                solution = Solution(near, tuple(search.maxima), found, rugged, unsettled)
-                profiled, cutoffs = _profiled(solution, profile) if method == "mle" else [], None
-                if profiled and near.is_held_by_data(best):
-                    cutoffs = (like and like.cutoffs) or simulate_cutoffs(solution, profiled, rng)
-                found = _limits(solution, profiled, level, cutoffs, strict)
+                sureness = rugged, unsettled, search.ranges, search.unsearched()
+                solution = Solution(near, tuple(search.maxima), found, *sureness)
+                profiled = _profiled(solution, profile) if method == "mle" else []
+                found = _intervals(solution, profiled, level, rng, like, strict)
             if not isinstance(found, BetterPoint):
                 break
             search.maximise_from("a profile's higher point", found.point)
@@ -86,7 +90,8 @@ def optimise(
         reason = intractable(density, method, str(error))
         return Optimum(empty_fit(density, level, reason, log))
     near.judge_errors(best.point)
-    return Optimum(_fit(Examined(solution, method, level, cutoffs), found), solution, cutoffs)
+    limits, cutoffs = found
+    return Optimum(_fit(Examined(solution, method, level, cutoffs, limits)), solution, cutoffs)
 
 
 def _outcome(found: Identifiability | BetterPoint) -> str:
@@ -109,23 +114,43 @@ def _profiled(solution: Solution, choice: ProfileChoice) -> list[int]:
     return np.flatnonzero(chosen & solution.profilable).tolist()
 
 
-def _limits(
-    solution: Solution, indices: list[int], level: float, cutoffs: Cutoffs | None, strict: bool
-) -> dict[int, list[float]] | BetterPoint:
-    limits, log, labels = {}, solution.marginal.log, solution.marginal.density.main.labels
+def _intervals(
+    solution: Solution,
+    indices: list[int],
+    level: float,
+    rng: np.random.Generator,
+    like: Optimum | None,
+    strict: bool,
+) -> tuple[dict[int, list[Limit]], Cutoffs | None] | BetterPoint:
+    marginal, limits, cutoffs = solution.marginal, dict[int, list[Limit]](), None
+    reused = like and like.cutoffs and like.cutoffs.pivotal
+    if indices and marginal.is_held_by_data(solution.best):
+        cutoffs = like.cutoffs if like and reused else simulate_cutoffs(solution, indices, rng)
+    thorough = like is None or solution.is_rugged
+
+    def limit(profile: Profile, side: int) -> Limit:
+        nonlocal cutoffs
+        if cutoffs is None:
+            return verified_limit(solution, profile, side, wilks_depth(level), thorough)
+        found, pivotal = neyman_limit(solution, profile, side, level, cutoffs, bool(reused))
+        cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
+        return found
+
     for index in indices:
-        profile, step = solution.profile(index, strict), f"profile of {labels[index]}"
-        cutoff = cutoffs.at(index, level) if cutoffs else wilks_depth(level)
+        profile = solution.profile(index, strict)
+        step = f"profile of {marginal.density.main.labels[index]}"
         try:
-            limits[index] = [float(profile.limit(side, cutoff)) for side in (-1, 1)]
+            limits[index] = [limit(profile, side) for side in (-1, 1)]
         except NotMaximumError as error:
-            log.record(step, _outcome(error.args[0]))
+            marginal.log.record(step, _outcome(error.args[0]))
             return error.args[0]
-        log.record(step, "limits found " + ("by walking" if profile.points[1:] else "directly"))
-    return limits
+        how = "directly" if all(each.is_direct for each in profile.points[1:]) else "by walking"
+        doubts = "".join(f", one {each.doubt}" for each in limits[index] if each.doubt)
+        marginal.log.record(step, f"limits found {how}{doubts}")
+    return limits, cutoffs
 
 
-def _fit(fit: Examined, limits: Mapping[int, list[float]]) -> Fit:
+def _fit(fit: Examined) -> Fit:
     marginal, best, diagnosis = fit.solution.marginal, fit.solution.best, fit.solution.diagnosis
     method, level = fit.method, fit.level
     main, long = marginal.density.main, marginal.density.long
@@ -147,9 +172,10 @@ def _fit(fit: Examined, limits: Mapping[int, list[float]]) -> Fit:
 
     estimates = normal(main, diagnosis.values, diagnosis.errors)
     kind: IntervalKind = "calibrated" if fit.cutoffs else "profile"
-    for index, (low, high) in limits.items():
+    for index, (low, high) in fit.limits.items():
+        ends = {"low": float(low.value), "high": float(high.value)}
         label = main.labels[index]
-        estimates[label] = replace(estimates[label], low=low, high=high, interval=kind)
+        estimates[label] = replace(estimates[label], **ends, interval=kind)
     top = inf if best.status == "unbounded" else best.value if abs(best.value) > AS_ZERO else 0.0
     top = top if method == "mle" else nan
     found = Fit(method, level, marginal.density.reported, estimates, optimum_findings(fit), top)

@@ -19,6 +19,8 @@ from bayes_vs_mle.numerics import GAIN, TIE, LocalMaximum, Matrix, Vector
 
 FLAT_DEPTH = 1e-5  # A depth below this counts as none.
 _HIGHER, _NOISE_MARGIN = 1e-4, 10  # Above the maximum by this, and by so many rounding errors.
+_HIGHER_STILL, _POLE_REACH = 0.05, 0.01  # with no restart left; past a limit, as a share of it
+_LARGEST = 1e300
 _HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
 _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
@@ -51,6 +53,7 @@ class ProfilePoint:
     point: Vector
     basis: Matrix | None = None
     diverging: Vector | None = None
+    is_direct: bool = False
 
 
 class Profile:
@@ -72,31 +75,34 @@ class Profile:
         also: Vector | None = None,
     ) -> None:
         self._objective, self._maximum, self._strict = marginal.objective, maximum, strict
-        self._quantity, self._at = marginal.quantity(index), int(marginal.coordinate[index])
-        self._axis = np.arange(self._objective.size) == self._at
+        self.index, self.quantity = index, marginal.quantity(index)
+        self.axis = int(marginal.coordinate[index])  # -1 for a quantity that is no coordinate
+        self._held = np.arange(self._objective.size) == self.axis
         self._also = [] if also is None else [also]
-        self.centre = float(self._quantity.value(maximum.point))
-        self.whole = bool(self._objective.integer[self._axis].any())
+        self.centre = float(self.quantity.value(maximum.point))
+        self.whole = bool(self._objective.integer[self._held].any())
         self.bounds = [float(x[index]) for x in marginal.density.support(marginal.density.main)]
-        self._trusted, self._diverges = 0 < error < inf, maximum.diverging[self._axis].any()
+        self._trusted, self._diverges = 0 < error < inf, maximum.diverging[self._held].any()
         self.scale = error if self._trusted else self._own_scale()
         basis = maximum.basis if self._trusted else None
         top = ProfilePoint(self.centre, 0.0, maximum.point, basis, maximum.diverging)
         self.points = [*known] or [top]
+        self._poles: list[float] = []  # levels at which the objective is unbounded
+        self._adopted = False
 
     def _own_scale(self) -> float:
         objective, maximum, point = self._objective, self._maximum, self._maximum.point
         if self.whole or self._diverges:
             return 1.0 if self.whole else abs(self.centre)
         if maximum.is_constrained and not maximum.has_flat_direction:  # Axes may have no room.
-            scale = float(np.linalg.norm(self._quantity.gradient(point, maximum.basis)[1]))
+            scale = float(np.linalg.norm(self.quantity.gradient(point, maximum.basis)[1]))
             if 0 < scale < inf:
                 return scale
-        moving = self._axis if self._at >= 0 else ~objective.integer
+        moving = self._held if self.axis >= 0 else ~objective.integer
         axes = numerics.diagonal_basis(objective.boxed(), point, moving)
         scale = float(abs(axes).max())
-        if self._at < 0:  # Whole steps, since at the end of its range a quantity has no slope.
-            ends = [self._quantity.value(objective.clip(point + s)) for s in (*axes.T, *-axes.T)]
+        if self.axis < 0:  # Whole steps, since at the end of its range a quantity has no slope.
+            ends = [self.quantity.value(objective.clip(point + s)) for s in (*axes.T, *-axes.T)]
             scale = max((abs(end - self.centre) for end in ends if isfinite(end)), default=0.0)
         return scale if 0 < scale < inf else max(abs(self.centre), 1.0)
 
@@ -109,10 +115,53 @@ class Profile:
         if near.level == level:
             return near
         guesses = self._guesses(level, near, next((p for p in side if p.level != near.level), None))
-        found = self._held_at(level, near, guesses) or self._penalised_at(level, near, guesses)
+        found = self._solved(level, near, guesses)
+        if self._is_pole(found):  # The walk keeps to the regular branch, for as long as it lasts.
+            self._poles.append(level)
+            return ProfilePoint(level, inf, near.point)
+        self.points += [self._unless_higher(found)] * isfinite(found.depth)
+        return found
+
+    def afresh(self, level: float, start: Vector | None = None) -> ProfilePoint:
+        """As `at`, but from `start` or the maximum, with no use of the walk and no effect on it."""
+        top = self.points[0] if start is None else ProfilePoint(self.centre, 0.0, start)
+        guesses = self._guesses(level, top, None) if start is None else [start]
+        found = self._solved(level, top, guesses)
+        return replace(found, depth=inf) if self._is_pole(found) else self._unless_higher(found)
+
+    def adopt(self, better: ProfilePoint) -> None:
+        """Go on from a point that `afresh` found, forgetting the lower ones that led astray."""
+        side = better.level - self.centre
+        wrong = [each for each in self._side(side) if each.depth > max(better.depth, 0.0)]
+        self.points = [each for each in self.points if all(each is not x for x in wrong)]
+        self.points, self._adopted = [*self.points, better], True
+
+    def last_inside(self, side: int, level: float, cutoff: float) -> ProfilePoint:
+        """The point nearest to `level` whose depth is within the cut-off."""
+        inside = (each for each in self._side(side) if each.depth <= cutoff)
+        return min(inside, key=lambda each: (abs(each.level - level), -side * each.level))
+
+    def met_pole(self, side: int, limit: float) -> bool:
+        """Whether the regular branch ended at `limit`, or the walk rose above the maximum."""
+        reach = abs(limit - self.centre) * (1 + _POLE_REACH)
+        higher = [p for p in self.points if p.depth < -_HIGHER_STILL and p.depth < -self._noise(p)]
+        levels = [*self._poles, *(each.level for each in higher)]
+        return any(0 < side * (level - self.centre) <= reach for level in levels)
+
+    def _solved(self, level: float, near: ProfilePoint, guesses: list[Vector]) -> ProfilePoint:
+        return self._held_at(level, near, guesses) or self._penalised_at(level, near, guesses)
+
+    def _is_pole(self, found: ProfilePoint) -> bool:
+        objective, top = self._objective, self._maximum.point
+        is_suspect = found.depth < -_HIGHER or objective.constraints is not None
+        is_suspect |= bool((objective.on_bound(found.point) & ~objective.on_bound(top)).any())
+        if not (is_suspect and isfinite(found.depth)):
+            return False
+        return bool(numerics.pole_at(objective, found.point, top, found.depth < -_HIGHER).any())
+
+    def _unless_higher(self, found: ProfilePoint) -> ProfilePoint:
         if self._strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self._noise(found):
             raise NotMaximumError(BetterPoint(found.point))
-        self.points += [found] * isfinite(found.depth)
         return found
 
     def _side(self, sign: float) -> list[ProfilePoint]:
@@ -133,7 +182,7 @@ class Profile:
                 power = np.log(level / near.level) / np.log(other.level / near.level)
                 guesses.append(near.point * growth**power)
         elif self._trusted:
-            slopes = self._quantity.gradient(near.point, basis := self._maximum.basis)[1]
+            slopes = self.quantity.gradient(near.point, basis := self._maximum.basis)[1]
             guesses.append(near.point + basis @ slopes * (level - near.level) / (slopes @ slopes))
         unusable = [objective.on_bound(g) | ~np.isfinite(g) | objective.integer for g in guesses]
         return [*np.where(unusable, near.point, guesses), *self._also]
@@ -147,18 +196,18 @@ class Profile:
         self, level: float, near: ProfilePoint, guesses: list[Vector]
     ) -> ProfilePoint | None:
         """None if the quantity is no coordinate, or if the start is infeasible at this level."""
-        if self._at < 0:
+        if self.axis < 0:
             return None
         objective, top = self._objective, self._maximum.value
-        start = max(objective.clip(np.where(self._axis, level, guesses)), key=objective.value)
+        start = max(objective.clip(np.where(self._held, level, guesses)), key=objective.value)
         if objective.size == 1 or not objective.allows(start):
             final = objective.size == 1 or self.whole or level in self.bounds
             return ProfilePoint(level, top - objective.value(start), start) if final else None
         if objective.integer.sum() > self.whole:
-            found = numerics.ascend_integers(objective, start, self._axis)
+            found = numerics.ascend_integers(objective, start, self._held)
         else:
-            basis, options = without_axis(near.basis, self._at), self._options(_HELD)
-            found = numerics.ascend(objective, start, options, basis, self._axis, near.diverging)
+            basis, options = without_axis(near.basis, self.axis), self._options(_HELD)
+            found = numerics.ascend(objective, start, options, basis, self._held, near.diverging)
         return ProfilePoint(level, top - found.value, found.point, found.basis, found.diverging)
 
     def _penalised_at(
@@ -168,13 +217,13 @@ class Profile:
         objective, maximum = self._objective, self._maximum
         distance = max(abs(level - self.centre), _PENALTY_MISS * self.scale)
         width, target, missed = _PENALTY_WIDTH * distance, level, inf
-        point = max(guesses, key=objective.penalised(self._quantity, level, width).value)
-        options = self._options(_HELD if self._at >= 0 else _PENALISED)
+        point = max(guesses, key=objective.penalised(self.quantity, level, width).value)
+        options = self._options(_HELD if self.axis >= 0 else _PENALISED)
         basis = maximum.basis if self._trusted or maximum.is_constrained else None
         for factor in _WIDTH_FACTORS:
-            pulled = objective.penalised(self._quantity, target, factor * width)
+            pulled = objective.penalised(self.quantity, target, factor * width)
             point = numerics.ascend(pulled, point, options, basis, diverging=near.diverging).point
-            miss = level - (reached := self._quantity.value(point))
+            miss = level - (reached := self.quantity.value(point))
             if factor == 1 and abs(miss) < _PENALTY_MISS * distance:
                 rest = (target - reached) / width**2 * miss  # along the profile's slope
                 return ProfilePoint(level, maximum.value - objective.value(point) + rest, point)
@@ -184,20 +233,25 @@ class Profile:
         return ProfilePoint(level, inf, point)
 
     def limit(self, side: int, cutoff: float) -> float:
-        """Where the profile first falls by `cutoff`; a bound or infinity if it never does."""
+        """Where the profile first falls by `cutoff`; a bound or infinity if it never does, and NaN
+        if the walk did not end. It is a proposal, for `verified_limit` to check."""
         maximum = self._maximum
-        smooth = self._trusted and maximum.is_smooth and maximum.basis.shape[1] == len(self._axis)
-        found = self._direct(side, cutoff) if smooth else None
+        smooth = self._trusted and maximum.is_smooth and maximum.basis.shape[1] == len(self._held)
+        found = self._direct(side, cutoff) if smooth and not self._adopted else None
         return self._walk(side, cutoff) if found is None else found
 
     def _walk(self, side: int, cutoff: float) -> float:
         bound = self.bounds[side > 0]
         room, inside, before = abs(bound - self.centre), 0.0, 0.0
-        least = 10 * numerics.BOUND_MARGIN + GAIN.relative * self.scale * (self._at < 0)
+        least = 10 * numerics.BOUND_MARGIN + GAIN.relative * self.scale * (self.axis < 0)
         least = max(least, 2 * numerics.EPSILON * abs(self.centre))
         if (self._diverges and room == inf) or room <= least:
             return bound
         distance = self.scale * sqrt(cutoff / 2)
+        if self._adopted:
+            last = self.last_inside(side, bound if room < inf else side * _LARGEST, cutoff)
+            inside, before = abs(last.level - self.centre), last.depth
+            distance = _OVERSHOOT * inside or distance
         for turn in range(_MOST_STEPS):
             if distance >= room:  # Near a bound the profile may plunge, so it is neared in steps.
                 left = room - inside
@@ -208,7 +262,7 @@ class Profile:
             if noise > max(cutoff * _UNCHANGED, found.depth / _NOISE_MARGIN):
                 return bound  # It was flat until rounding error took over.
             if found.depth >= cutoff:
-                return self.centre + side * self._crossing(side, cutoff, inside, distance)
+                return self._crossing(cutoff, self.centre + side * inside, found.level)
             far = distance > _FAR * max(abs(self.centre), self.scale)
             flat = abs(found.depth - before) < _UNCHANGED * cutoff
             if distance == room or (flat and (far or self._noise(found) > _NOISY)):
@@ -217,27 +271,28 @@ class Profile:
             growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_FLAT if flat else _GROWTH[1])
             inside, before = distance, found.depth
             distance *= _GROWTH_IF_FLAT if flat and turn else growth
-        return bound
+        return nan
 
-    def _crossing(self, side: int, cutoff: float, inside: float, outside: float) -> float:
-        def excess(distance: float) -> float:  # The root of the depth is nearly linear.
-            depth = self.at(self.centre + side * distance).depth
-            miss = sqrt(min(max(depth, 0.0), 100 * cutoff)) - sqrt(cutoff)
+    def _crossing(self, cutoff: float, inside: float, outside: float) -> float:
+        def excess(level: float) -> float:  # The root of the depth is nearly linear.
+            miss = sqrt(min(max(self.at(level).depth, 0.0), 100 * cutoff)) - sqrt(cutoff)
             return 0.0 if abs(miss) < _ROOT_MISS else miss
 
         if self.whole:
-            while outside - inside > 1:
+            while abs(outside - inside) > 1:
                 middle = (inside + outside) // 2
                 inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
             return inside
         # A penalty cannot place the end of a derived quantity's range as finely.
-        coarse = self._at < 0 and self.at(self.centre + side * outside).depth == inf
-        precision = (_PENALTY_MISS if coarse else _ROOT_PRECISION) * outside
-        if inside == 0 and excess(100 * precision) > 0 and (not coarse or excess(precision) > 0):
-            return 0.0
+        coarse = self.at(outside).depth == inf and (self.axis < 0 or outside in self._poles)
+        span = min(abs(outside - self.centre), max(abs(inside), abs(outside)))
+        step = copysign((_PENALTY_MISS if coarse else _ROOT_PRECISION) * span, outside - inside)
+        if inside == self.centre and excess(inside + 100 * step) > 0:
+            if not coarse or excess(inside + step) > 0:
+                return inside
         if excess(outside) <= 0 or excess(inside) >= 0:
             return outside if excess(outside) <= 0 else inside
-        return brentq(excess, inside, outside, xtol=precision, disp=False)
+        return brentq(excess, inside, outside, xtol=abs(step), disp=False)
 
     def error(self, span: float) -> float:
         """The standard error from the profile's own curvature, over a small part of `span`."""
@@ -255,7 +310,7 @@ class Profile:
         """Each step goes to the extreme of the quantity on the quadratic model's contour."""
         box = numerics.BoxTransform(self._objective.lower, self._objective.upper)
         maximum = self._maximum
-        objective, quantity = box.objective(self._objective), box.objective(self._quantity)
+        objective, quantity = box.objective(self._objective), box.objective(self.quantity)
         basis = box.free_basis(point := box.free(maximum.point), maximum.basis)
         value, gradient = maximum.value, np.zeros(len(point))
         slopes = quantity.gradient(point, basis)[1]
@@ -270,9 +325,13 @@ class Profile:
             if not isfinite(multiplier) or value > maximum.value + TIE.absolute:
                 break
             if step.dot(step) < _DIRECT.at(value):
-                limit = float(quantity.value(point + basis.dot(step)))
+                limit = float(quantity.value(point := point + basis.dot(step)))
                 # A ratio can pass through infinity and come back on the wrong side.
-                return limit if room > _NOISY and side * (limit - self.centre) > 0 else None
+                if not (room > _NOISY and side * (limit - self.centre) > 0):
+                    break
+                depth = maximum.value - objective.value(point)
+                self.points.append(ProfilePoint(limit, depth, box.point(point), is_direct=True))
+                return limit
             floor = min(value, maximum.value - cutoff) - 2 * cutoff
             if (found := numerics.backtrack(trial, floor, 0.0, tries=_MOST_HALVINGS)) is None:
                 break

@@ -23,7 +23,10 @@ class Refitter:
     ) -> None:
         self._solution, self._truth, self._levels, self._gain = solution, truth, levels, gain
         self._scales = {index: solution.profile(index).scale for index in levels}
-        self.call_seconds = solution.marginal.objective.seconds + _CALL_SECONDS
+
+    @staticmethod
+    def call_seconds(solution: Solution) -> float:
+        return solution.marginal.objective.seconds + _CALL_SECONDS
 
     def signed_roots(self, data: Mapping[str, Any]) -> list[float]:
         """For each level, the root of the deviance there, with the sign of the estimate's excess.

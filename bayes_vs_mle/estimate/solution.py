@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_vs_mle.estimate.identifiability import Identifiability
 from bayes_vs_mle.estimate.profile import Profile
+from bayes_vs_mle.estimate.ranges import PriorRanges
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import LocalMaximum, Vector
 
@@ -21,6 +22,8 @@ class Solution:
     diagnosis: Identifiability
     is_rugged: bool  # Ascents ended in more than one place.
     unsettled: bool  # Higher points kept appearing.
+    ranges: PriorRanges
+    unsearched: Vector  # flags the coordinates in which new peaks were still turning up
 
     @property
     def best(self) -> LocalMaximum:

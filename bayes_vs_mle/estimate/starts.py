@@ -24,7 +24,6 @@ _MOST_FLIPPED, _MOST_RELABELLED = 12, 6  # coordinates tried singly; entries of 
 _HUGE, _UNKNOWN_MARGIN = 1e100, -1e10  # stand in for a residual and a margin that are undefined
 _LINEAR = 1e-9  # a relative second difference of the residuals
 _FEW_CALLS, _MOST_CALLS, _FIT_SECONDS = 30, 3000, 0.3
-_FEW_SCANNED, _MOST_SCANNED, _SCAN_SECONDS, _BUMPS_KEPT = 20, 600, 0.05, 3
 
 
 class Starts:
@@ -122,19 +121,20 @@ class Starts:
         fit = least_squares(lambda x: misses(placed(x)), (start / size)[moving], **how)
         return self._valid(placed(fit.x))
 
-    def varied(self, best: LocalMaximum, turn: int) -> tuple[str, Vector]:
-        """Another start, of the kind whose turn it is, with that kind's name."""
-        kinds: list[tuple[str, Callable[[], Vector]]] = [
-            ("a prior draw", self._from_prior),
-            ("data values", lambda: self._from_data(best.point)),
-            ("around the best", lambda: self._around(best)),
-            ("the start, rescaled", lambda: self._rescaled(self._origin)),
-            ("the best, mirrored", lambda: self._mirrored(best.point)),
-            ("the best, rescaled", lambda: self._rescaled(best.point)),
+    def varied(self, best: LocalMaximum, turn: int) -> tuple[str, Vector, bool]:
+        """Another start, of the kind whose turn it is. Gives that kind's name, the point, and
+        whether it lies anywhere at all, not near the best."""
+        kinds: list[tuple[str, Callable[[], Vector], bool]] = [
+            ("a prior draw", self._from_prior, True),
+            ("data values", lambda: self._from_data(best.point), True),
+            ("around the best", lambda: self._around(best), False),
+            ("the start, rescaled", lambda: self._rescaled(self._origin), True),
+            ("the best, mirrored", lambda: self._mirrored(best.point), False),
+            ("the best, rescaled", lambda: self._rescaled(best.point), False),
         ]
-        name, draw = kinds[turn % len(kinds)]
+        name, draw, independent = kinds[turn % len(kinds)]
         draws = (draw() for _ in range(_REDRAWS))
-        return name, next(filter(self._objective.allows, draws), best.point)
+        return name, next(filter(self._objective.allows, draws), best.point), independent
 
     def _from_prior(self) -> Vector:
         drawn = self._origin
@@ -185,23 +185,6 @@ class Starts:
                 order = [*range(first), first + 1, first, *range(first + 2, length)]
                 swapped = {k: array[order] for k, array in vectors.items() if len(array) == length}
                 yield self._valid(self._density.point(arrays | swapped)[self._marginal.kept])
-
-    def scanned(self, best: LocalMaximum, index: int) -> list[Vector]:
-        """The highest other bumps along one axis: this finds frequencies and change points."""
-        objective, centre = self._objective, best.point[index]
-        low, high = objective.floor[index], objective.ceiling[index]
-        if not isfinite(high - low):
-            ends = [self._from_prior()[index] for _ in range(_FEW_SCANNED)]
-            low, high = min(*ends, centre), max(*ends, centre)
-        count = _FEW_SCANNED + int(min(_MOST_SCANNED, _SCAN_SECONDS / objective.seconds))
-        grid = np.linspace(low, high, count)
-        grid = np.unique(np.round(grid)) if objective.integer[index] else grid
-        points = np.where(np.arange(objective.size) == index, grid[:, None], best.point)
-        values = np.array([-inf, *map(objective.value, points), -inf])
-        bumps = np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
-        spacing = 0 if objective.integer[index] else (high - low) / len(grid)
-        others = [at for at in bumps if abs(grid[at] - centre) > 1.5 * spacing]
-        return [points[at] for at in sorted(others, key=lambda at: -values[at + 1])[:_BUMPS_KEPT]]
 
 
 def feasible_start(density: Density, rng: np.random.Generator) -> Vector:

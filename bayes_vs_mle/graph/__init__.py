@@ -9,6 +9,7 @@ from bayes_vs_mle.graph.graphs import (
     equals_constant,
     flattened,
     gradients,
+    is_built_in,
     is_dense,
     is_real,
     scalar_op,

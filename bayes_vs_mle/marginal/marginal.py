@@ -63,14 +63,33 @@ class Marginal:
     def seconds_spent(self) -> float:
         """An estimate from the number of evaluations: the clock would make results unrepeatable."""
         each = self.objective.seconds + _STEP_SECONDS + _BASIS_SECONDS * len(self.kept) ** 2
-        return self.log.evaluations * each
+        return (self.log.evaluations - self.log.batched) * each
+
+    @property
+    def is_batched(self) -> bool:
+        return self.integrator is None and self.density.batch(self.name).is_vectorised
+
+    @property
+    def row_seconds(self) -> float:
+        """Estimated, for each point of `values`."""
+        return self.density.batch(self.name).seconds if self.is_batched else self.objective.seconds
+
+    def values(self, points: Matrix) -> Vector:
+        """The objective at each row."""
+        if not self.is_batched:
+            return np.array([*map(self.objective.value, points)], float)
+        self.log.evaluations += len(points)
+        self.log.batched += len(points)
+        single = numerics.safe_value(self.errors.deferred(self.density.value(self.name)))
+        values = self.density.batch(self.name)(self.fill(points), single)
+        return np.where(np.isfinite(values), values, -inf)
 
     def fill(self, point: Vector) -> Vector:
-        """All coordinates, with those that are not kept at their start."""
-        if len(point) == self.density.size:
+        """All coordinates, with those that are not kept at their start. It takes rows as well."""
+        if point.shape[-1] == self.density.size:
             return point
-        full = self.density.start.copy()
-        full[self.kept] = point
+        full = np.tile(self.density.start, (*point.shape[:-1], 1))
+        full[..., self.kept] = point
         return full
 
     def conditional(self, point: Vector) -> Conditional | None:
@@ -131,7 +150,8 @@ class Marginal:
         exact = density.value_and_gradient(self.name)
         seconds = density.seconds * (1 if exact else 2 * len(self.kept))
         exact = exact and self._counted(self.errors.deferred(exact))
-        return replace(self._of_kept(value, exact, seconds), constraints=self._constraints())
+        found = self._of_kept(value, exact, seconds)
+        return replace(found, constraints=self._constraints(found.value))
 
     def _counted(self, function: Function) -> Function:
         def counted(*arguments: Any) -> Any:
@@ -154,7 +174,7 @@ class Marginal:
         box = density.lower[kept], density.upper[kept], density.integer[kept]
         return Objective(safe, gradient, *box, seconds=seconds)
 
-    def _constraints(self) -> Constraints | None:
+    def _constraints(self, value: Function) -> Constraints | None:
         density = self.density
         if (programs := density.constraints(self.name)) is None:
             return None
@@ -176,6 +196,13 @@ class Marginal:
             moving = gradient[self.kept]
             if not np.isfinite(moving).all():  # A coordinate held on its bound may have none.
                 moving = np.where(basis.any(axis=1), moving, 0.0)
-            return (moving.dot(basis), *rest)
+            slopes = moving.dot(basis)
+            if not (np.isfinite(slopes).all() or len(signs)):  # as with 0 * log(0) at a tie
+
+                def weighted(at: Vector) -> float:
+                    return value(at) + multipliers.dot(np.where(multipliers, sides(at)[1], 0.0))
+
+                slopes = numerics.safe_gradient(weighted)(point, basis)[1]
+            return (slopes, *rest)
 
         return Constraints(sides, lagrangian)

@@ -84,10 +84,7 @@ class Sample:
 
 def diagnosed(sampler: str, density: Density, chains: Chains) -> Sample:
     main, points = density.main, chains.points
-    if (main.coordinate >= 0).all():
-        values = points[..., main.coordinate]
-    else:
-        values = np.apply_along_axis(density.quantities, -1, points)
+    values = density.many_quantities(points)
     series = np.moveaxis(values, -1, 0)
     own = main.flags([v.role != "derived" and not v.integer for v in main.variables])
     least = np.where(own, 0, _CONSTANT * abs(series).max(axis=(1, 2)))

@@ -10,16 +10,18 @@ import numpy as np
 from bayes_vs_mle.backend import Program, Tape, record
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.graph import Data, Function, Var
+from bayes_vs_mle.model.batch import Batch
 from bayes_vs_mle.model.blueprint import Blueprint
 from bayes_vs_mle.model.objectives import ConstraintPrograms, ObjectiveName, Term
 from bayes_vs_mle.model.quantities import Quantities
 from bayes_vs_mle.model.reference import Evaluation
-from bayes_vs_mle.numerics import AS_ZERO, Vector
+from bayes_vs_mle.numerics import AS_ZERO, Matrix, Vector
 from bayes_vs_mle.results.fit import Attempt
 from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, summary
 
 _TAPE_TOLERANCE = 1e-7  # relative
 _TAPE_GAIN = 0.7  # a tape is used if it takes less than this share of NumPy's time
+_QUANTITY_ENTRIES = 20  # the arithmetic for one quantity, or for one coordinate's prior
 _MOST_DESCRIBED = 6  # values in a message
 
 
@@ -51,6 +53,7 @@ class Density:
         self.attempts, self.is_verified = attempts, False
         self._bound: dict[Program, Function] = {}
         self._tapes: dict[Program, Tape | None] = {}
+        self._batches: dict[Program, Batch] = {}
         sides = self.bound(blueprint.symbolic.box)()
         self.lower, self.upper = (np.concatenate(sides[first::2], None) for first in (0, 1))
         self.size = len(self.lower)
@@ -209,6 +212,32 @@ class Density:
         program = self.blueprint.objectives.value(objective)
         function = (taped and self.tape(program)) or self.bound(program)
         return lambda point: function(point)[0]
+
+    def batch(self, what: ObjectiveName | Quantities) -> Batch:
+        """An objective's value, or a group's quantities, at many points."""
+        if isinstance(what, Quantities):
+            return self._batch(what.values, _QUANTITY_ENTRIES * what.size)
+        return self._batch(self.blueprint.objectives.value(what), self._entries // 2)
+
+    def _batch(self, program: Program, entries: int) -> Batch:
+        if program not in self._batches:
+            probes = np.array([self.jittered(self.start, each) for each in (0.1, 0.01)])
+            with np.errstate(all="ignore"):
+                self._batches[program] = Batch(program, self.data, entries, probes)
+        return self._batches[program]
+
+    def many_quantities(self, points: Matrix) -> Matrix:
+        """The main quantities, for any array whose last axis runs over the coordinates."""
+        if (self.main.coordinate >= 0).all():
+            return points[..., self.main.coordinate]
+        values = self.batch(self.main)(points.reshape(-1, self.size), self.quantities)
+        return values.reshape(*points.shape[:-1], -1)
+
+    def many_terms(self, term: Term, points: Matrix) -> Vector | None:
+        """One term of the log density at each row; None if that is no quicker than a loop."""
+        entries = self._entries // 2 if term == "likelihood" else _QUANTITY_ENTRIES * self.size
+        batch = self._batch(self.blueprint.objectives.term_value(term), entries)
+        return batch(points, lambda x: self.term(term)(x)[0]) if batch.is_vectorised else None
 
     def value_and_gradient(self, objective: ObjectiveName) -> Function | None:
         program = self.blueprint.objectives.with_gradient(objective)

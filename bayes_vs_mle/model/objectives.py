@@ -35,7 +35,7 @@ class ConstraintPrograms:
 
     sides: Program
     lagrangian: Program
-    set_by_data: Program  # flags the constraints that the likelihood sets
+    set_by_data: Program  # flags the constraints that move with the observations
 
 
 @dataclass(frozen=True)
@@ -246,7 +246,8 @@ class Objectives:
         arguments = flattened(kink.argument for kink in kinks)
         count = len(self._pieces)
         outputs = [flattened(gradients[:count]), arguments, margins, flattened(gradients[count:])]
-        flags = flattened(pt.full_like(m, float(term == "likelihood")) for term, m in tagged)
+        moved = graph.dependents([m for _, m in tagged], self.symbolic.observed.values())
+        flags = flattened(pt.full_like(m, float(m in moved)) for _, m in tagged)
         program = self.symbolic.program
         return ConstraintPrograms(
             program(substitute([arguments, margins], natural), rewrite=False),

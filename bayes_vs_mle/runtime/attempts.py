@@ -12,6 +12,7 @@ class AttemptLog:
     def __init__(self, earlier: Sequence[Attempt] = ()) -> None:
         self.attempts = tuple(earlier)
         self.evaluations = self._assigned = 0
+        self.batched = 0  # those of them that were made many at once
 
     def record(self, step: str, outcome: str) -> None:
         attempt = Attempt(step, outcome, self.evaluations - self._assigned)

@@ -1,0 +1,105 @@
+"""Verify each profile limit before it is shown.
+
+A walk or the direct method proposes a limit. A point at that level whose depth is the cut-off shows
+that the interval reaches so far. Fresh ascents, from starts that owe nothing to the walk, then try
+to show that it reaches further. If one does, the walk goes on from there.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isfinite, nan, sqrt
+from typing import Literal
+
+import numpy as np
+
+from bayes_vs_mle import numerics
+from bayes_vs_mle.estimate.profile import Profile, ProfilePoint
+from bayes_vs_mle.estimate.solution import Solution
+from bayes_vs_mle.numerics import Vector
+
+type Doubt = Literal["unbounded", "imprecise", "unconfirmed"]
+
+_MOST_ROUNDS, _MOST_RIVALS = 5, 3
+_DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
+_PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
+_NEAR_PARABOLA = (0.75, 1.33)  # the limit's distance, as a share of the Hessian's
+_RIVAL_REACH = 6.0  # in its own standard errors
+_SCATTER_SECONDS, _SCATTER_POINTS, _MOST_SCATTERED = 2e-3, (50, 1000), 12  # the last: coordinates
+
+
+@dataclass(frozen=True)
+class Limit:
+    """With a `doubt`, `value` is NaN, or the bound if the objective is unbounded that way. `point`
+    is where the profile reaches the cut-off, if it does."""
+
+    value: float
+    point: Vector | None = None
+    doubt: Doubt | None = None
+
+
+def verified_limit(
+    solution: Solution, profile: Profile, side: int, cutoff: float, thorough: bool = True
+) -> Limit:
+    """Unless `thorough`, a limit of the direct method, which meets the conditions for one by
+    construction, gets no fresh ascents."""
+    objective, bound = solution.marginal.objective, profile.bounds[side > 0]
+    for _ in range(_MOST_ROUNDS):
+        level = profile.limit(side, cutoff)
+        if profile.met_pole(side, level):
+            return Limit(bound, doubt="unbounded")
+        if level == bound or not isfinite(level):
+            return Limit(level, doubt=None if level == bound else "unconfirmed")
+        inside = profile.last_inside(side, level, cutoff * (1 + _DEPTH_MISS))
+        if inside.is_direct and not thorough:
+            return Limit(level, inside.point)
+        noise = numerics.rounding_error(objective, inside.point)
+        miss = max(_DEPTH_MISS * cutoff, min(numerics.NOISE_MARGIN * noise, _NOISIEST * cutoff))
+        jumps, tested = inside.depth < cutoff - miss, level
+        if jumps:
+            past = _PAST_JUMP * min(abs(level - profile.centre) or profile.scale, profile.scale)
+            tested += side * (1 if profile.whole else min(past, abs(bound - level) / 2))
+        found = _afresh(solution, profile, tested, cutoff, inside)
+        if further := next((each for each in found if each.depth < cutoff - miss), None):
+            profile.adopt(further)
+        elif noise > _NOISIEST * cutoff:
+            return Limit(nan, doubt="imprecise")
+        elif jumps and not _can_jump(solution, profile):
+            return Limit(nan, doubt="unconfirmed")
+        else:
+            return Limit(level, inside.point)
+    return Limit(nan, doubt="unconfirmed")
+
+
+def _can_jump(solution: Solution, profile: Profile) -> bool:
+    """In a smooth model, a profile that leaps past the cut-off shows only that an ascent failed."""
+    marginal = solution.marginal
+    has_edges = marginal.objective.constraints or marginal.objective.integer.any()
+    return bool(has_edges or profile.axis < 0 or marginal.density.has_jumps(marginal.name))
+
+
+def _afresh(
+    solution: Solution, profile: Profile, level: float, cutoff: float, inside: ProfilePoint
+) -> Iterator[ProfilePoint]:
+    marginal, best = solution.marginal, solution.best
+    yield profile.afresh(level)
+    for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:
+        own, slopes = profile.quantity.gradient(rival.point, rival.basis)
+        if not 0 < _RIVAL_REACH * np.linalg.norm(slopes) < abs(level - own):
+            yield profile.afresh(level, rival.point)
+    low, high = np.multiply(_NEAR_PARABOLA, profile.scale * sqrt(2 * cutoff))
+    is_plain = inside.is_direct and low < abs(level - profile.centre) < high
+    if (is_plain and not solution.is_rugged) or not 1 < len(best.point) <= _MOST_SCATTERED:
+        return
+    count = int(min(_SCATTER_SECONDS / marginal.row_seconds, _SCATTER_POINTS[1]))
+    if profile.axis < 0 or count < _SCATTER_POINTS[0]:
+        yield profile.afresh(level, marginal.start)
+        return
+    rng = np.random.default_rng(0)
+    points = solution.ranges.scattered(inside.point, count, rng)
+    points = np.where(rng.random(points.shape) < 1 / len(best.point), inside.point, points)
+    points[:, profile.axis] = level
+    values = marginal.values(points)
+    # The highest may only be a neighbour of the walk's point, so the highest far one is tried too.
+    is_far = (abs(points - inside.point) > abs(inside.point) / 2).any(axis=1)
+    for row in {values.argmax(), np.where(is_far, values, -np.inf).argmax()}:
+        yield profile.afresh(level, points[row])

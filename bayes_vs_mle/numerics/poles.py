@@ -1,0 +1,37 @@
+"""Whether an ascent has ended beside a pole, where the objective rises without limit.
+
+Near one, the objective falls as k log(1 + t / gap) on the line back towards an ordinary point. That
+holds for a bound, a constraint, and several coordinates that shrink together.
+"""
+
+from math import exp, isfinite, log, log1p
+
+import numpy as np
+
+from bayes_vs_mle.numerics.differences import Vector
+from bayes_vs_mle.numerics.objective import Objective
+
+_NEAR, _MIDDLE, _FAR = 1e-6, 1e-5, 1e-4  # shares of the line
+_LEAST_POWER, _STRAIGHT = 1e-3, 0.1  # k; and how much it may change between those shares
+_WITHIN_GAP, _STILL_RISING = 0.2, 0.6  # a share of the gap; the share of a pole's fall there
+_NO_GAP = 1e-10  # relative to the point: rounding has stopped the approach
+
+
+def pole_at(objective: Objective, point: Vector, ordinary: Vector, stalled: bool) -> Vector:
+    """Flags the coordinates that lead to it. An ascent that has not `stalled` must have come as
+    near as rounding allows, since a support's edge can hold a maximum close to a pole."""
+    line, none = (ordinary - point) * ~objective.integer, np.zeros(len(point), bool)
+    top, near, middle = (objective.value(point + t * line) for t in (0, _NEAR, _MIDDLE))
+    if not (isfinite(power := (near - middle) / log(_MIDDLE / _NEAR)) and power > _LEAST_POWER):
+        return none
+    further = (middle - objective.value(point + _FAR * line)) / log(_FAR / _MIDDLE)
+    if not (abs(further - power) < _STRAIGHT * power and top > near):
+        return none
+    step = _WITHIN_GAP * _NEAR * exp((near - top) / power) * line
+    fall = top - objective.value(point + step)
+    rising = stalled and fall > _STILL_RISING * power * log1p(_WITHIN_GAP)
+    if not (rising or (abs(step) <= _NO_GAP * abs(point)).all()):
+        return none
+    falls = np.array([top - objective.value(point + row) for row in np.diag(_FAR * line)])
+    bounded = (falls > power) & (abs(point - objective.nearer_bound(point)) < _FAR * abs(line))
+    return bounded if bounded.any() else falls > power

@@ -10,7 +10,6 @@ from pytensor.tensor.math import Dot
 from bayes_vs_mle.backend.program import Program
 from bayes_vs_mle.graph import is_built_in
 
-
 _KNOWN = WeakKeyDictionary[Program, Program | None]()  # A study asks again for each data set.
 
 

@@ -69,7 +69,7 @@ class Multistart:
             if self._objective.allows(hint.point):
                 self.maximise_from("a similar fit's maximum", hint.point, hint.basis)
         if not (self.maxima and self.maxima[0].converged):
-            start = self._ordinary
+            start = self.ordinary
             self._try("Levenberg-Marquardt", self._starts.least_squares(start, "lm"))
             if self.maxima and self._is_doubtful():  # as when two exponentials merge
                 self._try("a trust region", self._starts.least_squares(start, "trf"))
@@ -91,13 +91,13 @@ class Multistart:
     def _with_pole(self, found: LocalMaximum) -> LocalMaximum:
         """`found`, marked as unbounded if it lies beside a pole."""
         if (stalled := found.status == "stalled") or found.is_constrained:
-            flags = numerics.pole_at(self._objective, found.point, self._ordinary, stalled)
+            flags = numerics.pole_at(self._objective, found.point, self.ordinary, stalled)
             if flags.any():
                 return replace(found, status="unbounded", collapsed=flags, hessian=None)
         return found
 
     @cached_property
-    def _ordinary(self) -> Vector:
+    def ordinary(self) -> Vector:
         return self._starts.feasible()
 
     def unsearched(self) -> Vector:
@@ -146,7 +146,9 @@ class Multistart:
         axes = np.flatnonzero(self._objective.integer | is_cheap | has_cause)
         if has_cause or not is_cheap:
             axes = axes[: budget.most_scanned]
-            count = max(count, int(np.clip(budget.doubtful_seconds / each, *budget.doubtful_points)))
+            count = max(
+                count, int(np.clip(budget.doubtful_seconds / each, *budget.doubtful_points))
+            )
         scattered = np.zeros((0, size))
         if is_cheap and size > 1:
             points = self.ranges.scattered(self.maxima[0].point, count, self._rng)

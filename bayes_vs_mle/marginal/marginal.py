@@ -110,6 +110,18 @@ class Marginal:
         except numerics.NUMERICAL_FAILURES:
             return np.full((group or self.density.main).size, nan)
 
+    def many_quantities(self, points: Matrix) -> Matrix:
+        """The main quantities at each row, with the latent variables left at their start."""
+        density, full = self.density, self.fill(points)
+
+        def single(point: Vector) -> Vector:
+            try:
+                return self.errors.deferred(density.quantities)(point)
+            except numerics.NUMERICAL_FAILURES:
+                return np.full(density.main.size, nan)
+
+        return density.many_quantities(full, single)
+
     def quantity(self, index: int) -> Objective:
         """One main quantity as a function of the objective's coordinates."""
         if (at := self.coordinate[index]) >= 0:

@@ -3,5 +3,4 @@
 from bayes_vs_mle.mcmc.export import evaluate_draws
 from bayes_vs_mle.mcmc.geometry import inside_box
 from bayes_vs_mle.mcmc.posterior import Posterior, PosteriorChecks, sample_posterior
-from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal
-from bayes_vs_mle.mcmc.strategy import MOST_DRAWS
+from bayes_vs_mle.mcmc.sample import MOST_DRAWS, Sample, SamplingGoal

@@ -1,34 +1,34 @@
 """The findings about a posterior, in plain words."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from math import inf
+from dataclasses import replace
 
 import numpy as np
-from arviz_stats.base import array_stats
 
+from bayes_vs_mle.estimate import Solution
 from bayes_vs_mle.mcmc.geometry import Geometry
+from bayes_vs_mle.mcmc.moments import NO_MEAN, Moments
 from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal
-from bayes_vs_mle.mcmc.tails import NO_MEAN, Tail
-from bayes_vs_mle.numerics import LocalMaximum, Vector
+from bayes_vs_mle.mcmc.tails import OUT_OF_REACH, Tail, walk
+from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Finding
 
-_COLLAPSED_LOG = 200.0  # A peak this far out on a log scale is on its way to the bound.
 _MODERATE_LOG = 5.0  # where a log-scale coordinate is put to see which quantities it moves
-_WILD_RANGE = 60.0  # of the draws, in quartile ranges
-_PARETO_NO_MEAN, _PARETO_TRUSTED = 0.7, 1.5  # estimated shapes
 _APART, _LEAST_SHARE = 0.3, 0.025  # of a quantity's range; of the probability, for a peak to count
 
 
-def improper(geometry: Geometry, best: LocalMaximum, tails: list[Tail]) -> Finding | None:
-    """`best` is the MAP's maximum."""
-    peak, coordinates = geometry.maxima[0], [tail.coordinate for tail in tails if tail.is_improper]
-    if not peak.converged or (abs(peak.point[best.collapsed]) > _COLLAPSED_LOG).any():
-        coordinates += np.flatnonzero(best.collapsed).tolist()
-    if not coordinates:
+def improper(geometry: Geometry, solution: Solution, tails: Sequence[Tail]) -> Finding | None:
+    """Under a proper prior, only a walk into a pole that the MAP has found can show it."""
+    best, peak = solution.best, geometry.maxima[0]
+    shown = [] if geometry.marginal.density.simulation.has_proper_prior else list(tails)
+    start = replace(peak, point=geometry.start, status="stalled")
+    for index in np.flatnonzero(best.collapsed & geometry.box.bounded):
+        side = 1 if geometry.free(best.point)[index] > start.point[index] else -1
+        shown.append(walk(geometry, start, index, side))
+    if not (coordinates := [t.coordinate for t in shown if t.is_improper and not _is_far(t)]):
         return None
-    labels = geometry.marginal.density.main.labelled(_moved_by(geometry, coordinates))
+    labels = _moved_by(geometry, coordinates)
     message = (
         f"The posterior does not exist: its density in {listed(labels)} falls too slowly to "
         "have a finite total, so any draws would be meaningless. Use a proper prior that keeps "
@@ -37,47 +37,75 @@ def improper(geometry: Geometry, best: LocalMaximum, tails: list[Tail]) -> Findi
     return Finding("improper_posterior", labels, message, "posterior")
 
 
-def _moved_by(geometry: Geometry, coordinates: Sequence[int]) -> Vector:
-    """Flags the parameters that these coordinates of the geometry move."""
+def _is_far(tail: Tail) -> bool:
+    return tail.valley > OUT_OF_REACH
+
+
+def improper_far_out(geometry: Geometry, tails: Sequence[Tail]) -> Iterator[Finding]:
+    if far := [tail for tail in tails if tail.is_improper and _is_far(tail)]:
+        labels = _moved_by(geometry, [tail.coordinate for tail in far])
+        message = (
+            f"Strictly, the posterior does not exist: far out in {listed(labels)}, its density "
+            f"levels off {min(tail.valley for tail in far):.0f} log units below the peak, and the "
+            "prior has no end. The numbers describe the peak alone, as any proper prior of "
+            "moderate width would. Use one."
+        )
+        yield Finding("improper_posterior", labels, message, "posterior")
+
+
+def _moved_by(geometry: Geometry, coordinates: Sequence[int]) -> tuple[str, ...]:
+    """The parameters that these coordinates of the geometry move."""
     marginal, point = geometry.marginal, geometry.maxima[0].point
     point = np.where(geometry.box.bounded, np.clip(point, -_MODERATE_LOG, _MODERATE_LOG), point)
     step = np.isin(np.arange(len(point)), coordinates) * (0.5 + 0.1 * abs(point))
     here, there = (marginal.quantities(geometry.parameters(at)) for at in (point, point + step))
-    return (here != there) & marginal.density.main.is_parameter
+    return marginal.density.main.labelled((here != there) & marginal.density.main.is_parameter)
 
 
-def moment_orders(
-    sample: Sample, geometry: Geometry | None, tails: list[Tail], from_draws: bool
-) -> Vector:
-    """For each quantity, the order from which its moments cease to exist. `from_draws` fits a
-    Pareto tail to those that have no axis to walk along, such as a ratio."""
-    main, orders = sample.density.main, np.full(sample.density.main.size, inf)
-    for tail in tails:
-        assert geometry is not None
-        moved = _moved_by(geometry, [tail.coordinate])
-        orders[moved] = np.minimum(orders[moved], tail.index)
-    if not from_draws:
-        return orders
-    unwalked = main.flags([v.role == "derived" or not geometry for v in main.variables])
-    least, first, third, most = np.quantile(sample.values, [0, 0.25, 0.75, 1], axis=(0, 1))
-    wild = (most - least > _WILD_RANGE * (third - first)) & (third > first) & ~main.is_integer
-    endless = np.isinf(np.subtract(*sample.density.support(main)))
-    for index in np.flatnonzero(unwalked & wild & endless & np.isfinite(sample.ess_bulk)):
-        with suppress(ValueError):  # One tail may be a single repeated value, as after a clip.
-            shape = array_stats.pareto_khat(sample.values[..., index], r_eff=1)
-            if shape > _PARETO_NO_MEAN:
-                orders[index] = 1.0 if shape < _PARETO_TRUSTED else 1 / shape
-    return orders
+def heavy_tail(sample: Sample, moments: Moments, errors: Vector) -> Iterator[Finding]:
+    """`errors` are the standard deviations that are reported."""
+    orders, labelled = moments.orders, sample.density.main.labelled
+    advice = "The median and the interval are unaffected: quote those."
+    for chosen, missing in (
+        (orders < NO_MEAN, "no mean and no standard deviation"),
+        (np.isfinite(orders) & (orders >= NO_MEAN), "no standard deviation"),
+    ):
+        if labels := labelled(chosen):
+            message = (
+                f"The posterior of {listed(labels)} has so heavy a tail that it has {missing}."
+            )
+            yield Finding("heavy_tail", labels, f"{message} {advice}", "posterior")
+    for chosen, source in (
+        (np.isfinite(errors), "comes from importance sampling"),
+        (~np.isfinite(errors), "is withheld"),
+    ):
+        if labels := labelled(moments.remote & chosen):
+            message = (
+                f"The standard deviation of {listed(labels)} is set by a far tail that the draws "
+                f"seldom reach, so it {source}. {advice}"
+            )
+            yield Finding("heavy_tail", labels, message, "posterior")
 
 
-def heavy_tail(sample: Sample, orders: Vector) -> Iterator[Finding]:
-    if labels := sample.density.main.labelled(np.isfinite(orders)):
-        missing = "no mean and " * bool(orders.min() < NO_MEAN) + "no standard deviation"
+def missed_mass(geometry: Geometry, flags: Vector) -> Iterator[Finding]:
+    if flags.any():
+        labels = _moved_by(geometry, np.flatnonzero(flags).tolist())
         message = (
-            f"The posterior of {listed(labels)} has so heavy a tail that it has {missing}. The "
-            "median and the interval are unaffected: quote those."
+            f"An independent check found probability in {listed(labels)} that the draws miss, and "
+            "no sampler could cover it, so the posterior's numbers are unreliable. Narrow the prior "
+            "if its far reaches are not meant."
         )
-        yield Finding("heavy_tail", labels, message, "posterior")
+        yield Finding("sampler_unreliable", labels, message, "posterior")
+
+
+def unsearched(geometry: Geometry, solution: Solution) -> Iterator[Finding]:
+    if solution.unsearched.any():
+        labels = _moved_by(geometry, np.flatnonzero(solution.unsearched).tolist())
+        message = (
+            f"New peaks of the posterior in {listed(labels)} were still turning up when the search "
+            "ended, so the draws may miss some. Narrow the prior's range."
+        )
+        yield Finding("search_incomplete", labels, message, "posterior")
 
 
 def unreliable(sample: Sample, goal: SamplingGoal) -> Iterator[Finding]:

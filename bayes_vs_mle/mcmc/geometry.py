@@ -3,13 +3,13 @@
 The optimiser finds the scales, correlations and constraints, so the sampler need not tune for them.
 """
 
-from collections.abc import Sequence
 from math import isfinite, log
 
 import numpy as np
 from scipy import sparse
 
 from bayes_vs_mle import numerics
+from bayes_vs_mle.estimate import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import MOST_DENSE, Preconditioner
@@ -27,17 +27,26 @@ _NO_ROOM = numerics.Resolution(numerics.AS_ZERO, 1e-12)  # a scale beside an inf
 class Geometry:
     """`objective` is the log posterior of the parameters in free coordinates, with its `maxima`."""
 
-    def __init__(self, marginal: Marginal, modes: Sequence[LocalMaximum], jumps: bool) -> None:
-        """`modes` are the MAP's maxima. With `jumps`, the gradient is no guide."""
+    def __init__(self, marginal: Marginal, solution: Solution, jumps: bool) -> None:
+        """`solution` is the MAP's. With `jumps`, the gradient is no guide."""
+        modes, self._ranges = solution.maxima, solution.ranges
         self.marginal, self._jumps = marginal, jumps or bool(marginal.objective.integer.any())
         self._slack = slack = numerics.slack_transform_at(marginal.objective, modes[0])
         boxed = slack.objective(marginal.objective)
         self.box = box = BoxTransform(boxed.lower, boxed.upper, ~boxed.integer)
         self.objective = box.objective(boxed, as_density=True)
         self.maxima: list[LocalMaximum] = []
+        self.start: Vector
         for mode in modes:
             start = inside_box(boxed, slack.slack(mode.point), slack.slack_basis(mode.basis))
+            if (
+                mode.status == "unbounded"
+            ):  # The posterior's mass lies away from a pole, if anywhere.
+                if self.maxima:
+                    continue
+                start = self._away_from(mode, start, solution.ordinary)
             free, whole = box.free(start), mode.basis.shape[1] == (~boxed.integer).sum()
+            self.start = self.start if self.maxima else free  # of the ascent to the first
             same = mode.converged and whole and slack.matrix is None and (start == mode.point).all()
             basis = box.free_basis(free, mode.basis) if same else None
             found = numerics.maximise(self.objective, free, basis, integers=False)
@@ -47,9 +56,55 @@ class Geometry:
                 self.maxima.append(found)
         marginal.log.record("the posterior's peaks", f"{len(self.maxima)} found")
 
+    def _away_from(self, pole: LocalMaximum, start: Vector, ordinary: Vector) -> Vector:
+        moved = self._slack.slack(np.where(pole.collapsed, ordinary, pole.point))
+        is_usable = isfinite(self.objective.value(self.box.free(moved)))
+        return moved if is_usable and np.isfinite(self.box.free(moved)).all() else start
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self._jumps
+
+    def free(self, point: Vector) -> Vector:
+        return self.box.free(self._slack.slack(point))
+
     def parameters(self, free: Vector) -> Vector:
         """The marginal's coordinates at a point of `objective`."""
         return self._slack.point(self.box.point(free))
+
+    def points(self, free: Matrix) -> Matrix:
+        """As `parameters`, for any array of points, with the integers rounded."""
+        return numerics.rounded(self._slack.point(self.box.points(free)), self.objective.integer)
+
+    def values(self, free: Matrix) -> Vector:
+        """`objective` at each row."""
+        points, inner = self.points(free), self.marginal.objective
+        inside = ((inner.lower <= points) & (points <= inner.upper)).all(axis=1)
+        values = np.full(len(free), -np.inf)
+        values[inside] = self.marginal.values(inner.clip(points[inside]))
+        return values + self.box.log_jacobians(free)
+
+    def quantities(self, free: Matrix) -> Matrix:
+        """The main quantities at each row. Those that use a latent variable mean nothing."""
+        return self.marginal.many_quantities(self.points(free))
+
+    def prior_spread(self) -> tuple[Vector, Vector]:
+        """A middle and a width in each free coordinate that take in most of the prior."""
+        drawn = np.array([*map(self.free, self.marginal.objective.clip(self._ranges.draws))])
+        drawn = np.where(np.isfinite(drawn), drawn, self.maxima[0].point)
+        low, middle, high = np.quantile(drawn, [0.1, 0.5, 0.9], axis=0)
+        return middle, np.maximum((high - low) / 2, self.box.bounded)
+
+    def peaks(self) -> list[Preconditioner]:
+        """In these coordinates, heaviest first."""
+        return sorted(map(self._laplace, self.maxima), key=lambda peak: -peak.log_weight)
+
+    def _laplace(self, maximum: LocalMaximum) -> Preconditioner:
+        basis, integer = maximum.basis, self.objective.integer
+        if basis.shape[1] != (~integer).sum():
+            basis = numerics.diagonal_basis(self.objective, maximum.point, ~integer)
+        basis = np.hstack([basis, np.eye(len(integer))[:, integer]])
+        return Preconditioner(maximum.point, basis, maximum.value + np.linalg.slogdet(basis)[1])
 
     def prefers_centred(self) -> bool:
         """Effects that their data determine well are easier to sample unstandardised
@@ -79,14 +134,10 @@ class Geometry:
     def _preconditioner(
         self, maximum: LocalMaximum, marginal: Marginal, space: UnconstrainedDensity
     ) -> Preconditioner:
-        density, kept, integer = marginal.density, marginal.kept, self.objective.integer
-        basis = maximum.basis
-        if basis.shape[1] != (~integer).sum():
-            basis = numerics.diagonal_basis(self.objective, maximum.point, ~integer)
-        basis = np.hstack([basis, np.eye(len(kept))[:, integer]])
-        log_weight = maximum.value + np.linalg.slogdet(basis)[1]
+        density, kept, own = marginal.density, marginal.kept, self._laplace(maximum)
         if len(kept) == density.size:
-            return Preconditioner(maximum.point, basis, log_weight)
+            return own
+        basis, log_weight = own.basis, own.log_weight
 
         def lifted(free: Vector) -> Vector:
             full = space.free(marginal.expand(self.parameters(free)))

@@ -12,24 +12,39 @@ from arviz_stats.base import array_stats
 from bayes_vs_mle.estimate import Solution, empty_fit, feasible_start, model_error
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.mcmc.convergence import median_error
+from bayes_vs_mle.mcmc.coverage import missed_by_weights, missed_on_paths, weighted_errors
 from bayes_vs_mle.mcmc.export import evaluate_draws, inference_data, summary_table
-from bayes_vs_mle.mcmc.findings import heavy_tail, improper, moment_orders, multimodal, unreliable
+from bayes_vs_mle.mcmc.findings import (
+    heavy_tail,
+    improper,
+    improper_far_out,
+    missed_mass,
+    multimodal,
+    unreliable,
+    unsearched,
+)
 from bayes_vs_mle.mcmc.geometry import Geometry
+from bayes_vs_mle.mcmc.importance import ImportanceSampler
+from bayes_vs_mle.mcmc.moments import NO_MEAN, Moments, moments
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import Preconditioner
 from bayes_vs_mle.mcmc.pymc_smc import smc_sample
 from bayes_vs_mle.mcmc.pymc_steps import compound_sample
 from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal
 from bayes_vs_mle.mcmc.strategy import Strategy
-from bayes_vs_mle.mcmc.tails import NO_MEAN, Tail, slow_tails
+from bayes_vs_mle.mcmc.tails import Tail, walked_tails
 from bayes_vs_mle.mcmc.unconstrained import UnconstrainedDensity
 from bayes_vs_mle.model import Density, ObjectiveName, Quantities
 from bayes_vs_mle.numerics import Vector
-from bayes_vs_mle.results.estimate import Estimate, IntervalKind
+from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind
 from bayes_vs_mle.results.fit import Diagnostics, Fit, Later, Sampling
 from bayes_vs_mle.runtime import AttemptLog, silently
 
 _MOST_INTEGERS_SLICED = 8
+_MOST_WEIGHED, _WEIGHED_SECONDS = 20, 1e-4  # coordinates, and one point's cost, for the weights
+_FEW_COORDINATES, _FEW_PEAKS = 6, 3  # Resampling is then quicker than NUTS's retries; or than NUTS.
+_LEAST_WEIGHTS, _ERROR_PRECISION = 200, 0.1  # their ESS; relative, in a standard deviation
+_READING_SECONDS = 0.05  # estimated, for building any model's density
 _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are worked out
 
 
@@ -37,8 +52,9 @@ _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are w
 class PosteriorChecks:
     """What is done for a single posterior, and spared in each replicate of a study."""
 
-    every_tail: bool = True  # Walk even the tails that look normal, in a small model.
-    derived_moments: bool = True  # Judge from the draws whether derived quantities have moments.
+    every_tail: bool = True  # In a small model, check even a posterior that looks normal.
+    derived_moments: bool = True  # Judge whether the Deterministics have moments.
+    spare_draws: bool = True  # Draw beyond the goal where that costs little.
     median_error: bool = True  # Estimate each median's Monte Carlo error.
     # From a short chain the usual quantiles cover too little, on average; Weibull's do not.
     quantiles: Literal["linear", "weibull"] = "linear"
@@ -64,26 +80,90 @@ def sample_posterior(
 ) -> Posterior:
     """Sample the posterior, helped by the MAP's `solution` where there is one."""
     log, geometry, tails = AttemptLog(density.attempts), None, list[Tail]()
+    found, missed, weigher = list[Finding](), np.zeros(0, bool), None
     if solution is not None and density.integer.sum() <= _MOST_INTEGERS_SLICED:
-        name: ObjectiveName = "informed" if density.predictive.any() else "posterior"
-        diagnosis, best = solution.diagnosis, solution.best
-        irregular = diagnosis.unidentified or diagnosis.sharp.any() or best.status == "stalled"
-        jumps = bool(irregular) and density.has_jumps(name)
         try:
-            marginal = Marginal(density, name, log).near(best.point)
-            surveyed = Geometry(marginal, solution.maxima, jumps)
-            geometry, tails = surveyed, slow_tails(surveyed, checks.every_tail)
-            marginal.judge_errors(geometry.parameters(geometry.maxima[0].point))
+            surveyed = _geometry(density, solution, log)
+            geometry, tails = surveyed, walked_tails(surveyed, checks.every_tail)
+            geometry.marginal.judge_errors(geometry.parameters(geometry.maxima[0].point))
         except IntractableError as error:  # The sampler needs no integral.
             log.record("the posterior's peaks", f"given up, as {error}")
-        if geometry and (reason := improper(geometry, best, tails)):
+        if geometry and (reason := improper(geometry, solution, tails)):
             return Posterior(empty_fit(density, level, reason, log))
-    sample, peaks = _draw(density, solution, geometry, Strategy(goal, rng, log))
-    orders = moment_orders(sample, geometry, tails, checks.derived_moments)
-    errors = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
-    found = [*unreliable(sample, goal), *heavy_tail(sample, orders), *multimodal(sample, peaks)]
-    fit = _fit(sample, level, interval, orders, checks)
-    return Posterior(replace(fit, findings=(*found, *errors[:1]), attempts=log.attempts), sample)
+    if checks.spare_draws:
+        spent = _READING_SECONDS + (solution.marginal.seconds_spent if solution else 0.0)
+        goal = replace(goal, spent=spent)
+    strategy, known = Strategy(goal, rng, log), Moments.regular(density.main.size)
+    if geometry is None or solution is None:
+        sample, peaks = _draw(density, solution, geometry, strategy)
+    else:
+        found += [*improper_far_out(geometry, tails), *unsearched(geometry, solution)]
+        is_due = checks.every_tail or any(tail.rises_again for tail in tails)
+        if is_due and _can_weigh(geometry) and not any(tail.is_improper for tail in tails):
+            weigher = ImportanceSampler(geometry, tails, *rng.spawn(1))
+            sample, peaks, missed = _cross_checked(solution, weigher, strategy)
+        else:
+            sample, peaks = _draw(density, solution, geometry, strategy)
+            missed = missed_on_paths(geometry, tails, sample)
+        found += missed_mass(geometry, missed)
+        known = moments(geometry, tails, checks.derived_moments)
+    errors = _errors(sample, known, weigher)
+    failed = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
+    found += [*unreliable(sample, goal), *heavy_tail(sample, known, errors)]
+    found += [*multimodal(sample, peaks), *failed[:1]]
+    fit = _fit(sample, level, interval, errors, checks)
+    return Posterior(replace(fit, findings=tuple(found), attempts=log.attempts), sample)
+
+
+def _geometry(density: Density, solution: Solution, log: AttemptLog) -> Geometry:
+    name: ObjectiveName = "informed" if density.predictive.any() else "posterior"
+    diagnosis, best = solution.diagnosis, solution.best
+    irregular = diagnosis.unidentified or diagnosis.sharp.any() or best.status == "stalled"
+    jumps = bool(irregular) and density.has_jumps(name)
+    return Geometry(Marginal(density, name, log).near(best.point), solution, jumps)
+
+
+def _can_weigh(geometry: Geometry) -> bool:
+    marginal = geometry.marginal
+    is_small = len(marginal.kept) == marginal.density.size <= _MOST_WEIGHED
+    return is_small and marginal.row_seconds < _WEIGHED_SECONDS
+
+
+def _cross_checked(
+    solution: Solution, weigher: ImportanceSampler, strategy: Strategy
+) -> tuple[Sample, list[Vector], Vector]:
+    """As `_draw`, with resampling where the chains fail or the weights refute them. Also flags
+    the coordinates in which mass is still missed."""
+    geometry, sample = weigher.geometry, None
+    density, log = geometry.marginal.density, geometry.marginal.log
+    peaks = [*geometry.quantities(np.array([peak.centre for peak in geometry.peaks()]))]
+    missed = np.zeros(density.size, bool)
+    if is_small := density.size <= _FEW_COORDINATES and geometry.is_smooth:
+        target = geometry.preconditioned(density)
+        sample = strategy.briefly(target) if target and len(target.peaks) <= _FEW_PEAKS else None
+        if sample is None and (sample := strategy.resampled(weigher)):
+            return sample, peaks, missed
+    sample = sample or _draw(density, solution, geometry, strategy)[0]
+    missed = missed_by_weights(weigher, sample)
+    outcome = "refute the draws" if missed.any() else "agree with the draws"
+    log.record("importance sampling", f"weights worth {weigher.ess:,.0f} points {outcome}")
+    if missed.any() or not (is_small or sample.meets(strategy.goal)):
+        if (better := strategy.resampled(weigher)) is not None:
+            return better, peaks, np.zeros_like(missed)
+    return sample, peaks, missed
+
+
+def _errors(sample: Sample, known: Moments, weigher: ImportanceSampler | None) -> Vector:
+    """The standard deviations: those of the draws, unless the tails that they miss matter."""
+    errors = sample.values.reshape(sample.count, -1).std(axis=0, ddof=1)
+    doubtful = known.remote
+    if weigher is not None and weigher.ess >= _LEAST_WEIGHTS:
+        weighted, noise = weighted_errors(weigher)
+        is_precise = noise < _ERROR_PRECISION * weighted
+        differs = abs(errors - weighted) > np.maximum(_ERROR_PRECISION * weighted, 2 * noise)
+        errors = np.where(is_precise & (differs | doubtful), weighted, errors)
+        doubtful = doubtful & ~is_precise
+    return np.select([doubtful | (known.orders < NO_MEAN), known.orders < inf], [nan, inf], errors)
 
 
 def _draw(
@@ -115,16 +195,22 @@ def _draw(
 
 
 def _fit(
-    sample: Sample, level: float, interval: IntervalKind, orders: Vector, checks: PosteriorChecks
+    sample: Sample,
+    level: float,
+    interval: IntervalKind,
+    deviations: Vector,
+    checks: PosteriorChecks,
 ) -> Fit:
     density, main, long = sample.density, sample.density.main, sample.density.long
 
-    def summarised(group: Quantities, values: np.ndarray, orders: Any = inf) -> dict[str, Estimate]:
+    def summarised(
+        group: Quantities, values: np.ndarray, errors: Any = None
+    ) -> dict[str, Estimate]:
         series, chances = values.reshape(sample.count, -1), [0.5, (1 - level) / 2, (1 + level) / 2]
         middle, low, high = np.quantile(series, chances, axis=0, method=checks.quantiles)
         if interval == "hdi":
             low, high = array_stats.hdi(series.T, prob=level).T
-        errors = np.select([orders < NO_MEAN, orders < inf], [nan, inf], series.std(axis=0, ddof=1))
+        errors = series.std(axis=0, ddof=1) if errors is None else errors
         columns = np.array([middle, errors, low, high]).tolist()
         kinds = [interval] * group.size
         return dict(zip(group.labels, map(Estimate, *columns, kinds), strict=True))
@@ -132,7 +218,7 @@ def _fit(
     def long_estimates() -> dict[str, Estimate]:
         return summarised(long, *evaluate_draws(sample, density.bound(long.values)))
 
-    estimates, errors = summarised(main, sample.values, orders), np.full(main.size, nan)
+    estimates, errors = summarised(main, sample.values, deviations), np.full(main.size, nan)
     wanted = main.flags([v.role != "latent" or v.size <= _MOST_LATENT for v in main.variables])
     if checks.median_error and (wanted := wanted & np.isfinite(sample.ess_bulk)).any():
         errors[wanted] = median_error(np.moveaxis(sample.values, -1, 0)[wanted])

@@ -1,8 +1,8 @@
 """What a sampler returns, its diagnostics, and the goal that it is held to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from math import inf, nan
+from dataclasses import dataclass, replace
+from math import ceil, inf, nan
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Vector
 
 CHAINS = 4
+_FEWEST_DRAWS, MOST_DRAWS = 100, 25_000  # in each chain
 _CONSTANT = 1e-14  # the relative range of a derived quantity that only rounding moves
 
 
@@ -27,6 +28,13 @@ class SamplingGoal:
     tune: int = 60  # steps for a nearly normal posterior; others get two or five times as many
     accept: float = 0.88  # the target acceptance for one that is far from normal
     calls_ahead: float = 0.0  # gradients in later fits, which also repay starting Numba
+    spent: float = 0.0  # seconds of other work. Draws beyond the goal may add a third to that.
+
+    def for_ess(self, ess: float) -> "SamplingGoal":
+        """This goal, with the draws and the budget that another effective sample size needs."""
+        factor = ess / self.ess
+        draws = min(max(ceil(self.draws * factor), _FEWEST_DRAWS), MOST_DRAWS)
+        return replace(self, ess=ess, draws=draws, seconds=self.seconds * max(factor, 1))
 
 
 @dataclass(frozen=True)

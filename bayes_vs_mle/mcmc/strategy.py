@@ -1,21 +1,22 @@
 """Draw until the diagnostics pass, trying ever more careful samplers, within a budget."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from math import ceil, pi
 from typing import Any
 
 import numpy as np
 
+from bayes_vs_mle.mcmc.importance import ImportanceSampler
 from bayes_vs_mle.mcmc.nutpie_nuts import NoStartError, NutsSettings, Trajectory, nuts
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.pymc_steps import slice_sample
-from bayes_vs_mle.mcmc.sample import Chains, Sample, SamplingGoal, diagnosed
+from bayes_vs_mle.mcmc.sample import MOST_DRAWS, Chains, Sample, SamplingGoal, diagnosed
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Matrix
 from bayes_vs_mle.runtime import AttemptLog, workers_for
 
-MOST_DRAWS = 25_000  # in each chain
 _MOST_SLICED, _MOST_TRUNCATED, _MOST_LOW_RANK = 12, 1000, 500  # coordinates
 # A quarter of a normal density's orbit ends independent of its start, so one step can suffice. A
 # large logistic regression is then sampled in a quarter of the time; three steps suit a hierarchy.
@@ -29,6 +30,11 @@ _EXTENSION, _EXTENSION_RANGE = 1.25, (1.3, 6.0)  # a margin on the ESS; factors 
 _OVERRUN, _LONG_TRAJECTORY = 12, 40  # times the expected work that ends a run; gradients a draw
 _RUN_SHARES = (1 / 30, 1 / 2)  # of the budget: the least and the most that one run is allowed
 _POOR, _POOR_IF_COSTLY, _LEAST_ESS_SHARE = 0.2, 0.5, 1 / 8  # ESS, as a share of the goal or draws
+RESAMPLING = "importance resampling"
+_BRIEF_SHARE, _RESAMPLING_SHARE = 1 / 120, 1 / 8  # of the budget
+_FITTED_ESS, _LEAST_FITTED_ESS = 5000, 200  # of the weights, before any draw
+_RESAMPLING_RUNS, _RESAMPLED_DRAWS = 3, 4.0  # draws are cheap there: a multiple of the ESS
+_SPARE_SHARE, _DRAW_SECONDS = 1 / 3, 2e-5  # of the time spent otherwise; for keeping one draw
 _STEP_SECONDS = 1e-5  # of PyMC's own samplers for each evaluation, estimated
 
 type _Run = Callable[[Matrix, int], Chains]
@@ -38,7 +44,7 @@ class Strategy:
     """One posterior's runs. `_target` is what the next starts from; it learns from each failure."""
 
     def __init__(self, goal: SamplingGoal, rng: np.random.Generator, log: AttemptLog) -> None:
-        self._goal, self.rng, self._log = goal, rng, log
+        self.goal, self.rng, self._log = goal, rng, log
         self._seconds, self._gradients = 0.0, 0
         self._samples: list[Sample] = []
         self._target: PreconditionedDensity
@@ -63,13 +69,40 @@ class Strategy:
                 break
         return self._best()
 
+    def briefly(self, target: PreconditionedDensity) -> Sample | None:
+        """NUTS with no second thoughts, where another sampler stands ready. None if it fails."""
+        goal, self._target = self.goal, target
+        self.goal = replace(goal, seconds=_BRIEF_SHARE * goal.seconds)
+        trajectories = self._trajectories()
+        first = [each for each in trajectories if not each.is_truncated][0]
+        passed = self._with_nuts(trajectories[: trajectories.index(first) + 1], retries=0)
+        self.goal = goal
+        return self._samples[-1] if passed else None
+
+    def resampled(self, sampler: ImportanceSampler) -> Sample | None:
+        """None if the mixture cannot be made to fit."""
+        goal, density = self.goal, sampler.geometry.marginal.density
+        deadline = sampler.seconds + _RESAMPLING_SHARE * goal.seconds
+        ess, draws = _FITTED_ESS, max(ceil(_RESAMPLED_DRAWS * goal.ess / goal.chains), goal.draws)
+        for _ in range(_RESAMPLING_RUNS):
+            sampler.adapt(ess, (sampler.seconds + deadline) / 2)
+            if not (sampler.ess >= _LEAST_FITTED_ESS and sampler.seconds < deadline):
+                break
+            chains = sampler.chains(goal.chains, draws, (deadline - sampler.seconds) / 2)
+            sample = self._diagnosed(RESAMPLING, RESAMPLING, density, chains)
+            if sample.meets(goal):
+                return sample
+            ess, draws = 2 * ess, min(ceil(draws * self._shortfall(sample)), MOST_DRAWS)
+        self._log.record(RESAMPLING, f"given up, with weights worth {sampler.ess:,.0f} points")
+        return None
+
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Sample:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
-        draws = ceil(1.5 * self._goal.ess)
+        draws = ceil(1.5 * self.goal.ess)
         while True:
             chains = self._counted(run(draws), density.seconds + 3 * _STEP_SECONDS)
             sample = self._diagnosed(sampler, sampler, density, chains)
-            if sample.meets(self._goal) or self._is_spent() or draws >= MOST_DRAWS / 2:
+            if sample.meets(self.goal) or self._is_spent() or draws >= MOST_DRAWS / 2:
                 return self._best()
             draws = min(ceil(draws * self._shortfall(sample)), MOST_DRAWS)
 
@@ -80,7 +113,7 @@ class Strategy:
         if target.space.density.kinks_and_constraints[0]:
             return usual
         if not target.is_near_normal():
-            return [Trajectory(self._goal.accept), _SHORT]
+            return [Trajectory(self.goal.accept), _SHORT]
         departure, short = target.departure(), []
         if departure < _ONE_STEP_DEPARTURE:
             short = [_ONE_STEP]
@@ -90,8 +123,8 @@ class Strategy:
         safe = short and target.size <= _MOST_TRUNCATED and target.has_light_tails()
         return short + usual if safe else usual
 
-    def _with_nuts(self, trajectories: Sequence[Trajectory]) -> bool:
-        goal, size, density = self._goal, self._target.size, self._target.space.density
+    def _with_nuts(self, trajectories: Sequence[Trajectory], retries: int = _RETRIES) -> bool:
+        goal, size, density = self.goal, self._target.size, self._target.space.density
         length: float = 4 if size < 8 else 8 if size < 100 else 16  # of a trajectory, as expected
         length *= (1 if self._target.shaped else 4) * (2 if density.kinks_and_constraints[0] else 1)
 
@@ -115,11 +148,14 @@ class Strategy:
             length = length if trajectory.is_truncated else chains.statistics["n_steps"].mean()
             return self._counted(chains, target.seconds)
 
-        waiting, retries = list(trajectories), _RETRIES
+        waiting = list(trajectories)
         while waiting:
             trajectory, step = waiting[0], f"NUTS {waiting[0]}"
             try:
-                if self._extend("NUTS", step, partial(run, trajectory), trajectory.is_truncated):
+                each = min(length, 2**trajectory.depth - 1) * self._target.seconds + _DRAW_SECONDS
+                more = min(int(_SPARE_SHARE * goal.spent / each / goal.chains), 2 * goal.draws)
+                how = trajectory.is_truncated, more
+                if self._extend("NUTS", step, partial(run, trajectory), *how):
                     return True
             except NoStartError:
                 self._log.record(step, "found no start with a finite gradient")
@@ -135,7 +171,7 @@ class Strategy:
 
     def _with_slices(self) -> bool:
         def run(starts: Matrix, draws: int) -> Chains:
-            calls = 3 * starts.size * draws + self._goal.calls_ahead
+            calls = 3 * starts.size * draws + self.goal.calls_ahead
             self._target = target = self._target.prepared(calls)
             chains = slice_sample(target.value, starts, draws, self.rng)
             each = target.space.density.seconds / 2 + _STEP_SECONDS
@@ -144,11 +180,14 @@ class Strategy:
         turns = (turn for turn in range(_RETRIES) if not self._is_spent())
         return any(self._extend("Slice", "slice sampling", run) for _ in turns)
 
-    def _extend(self, sampler: str, step: str, run: _Run, truncated: bool = False) -> bool:
+    def _extend(
+        self, sampler: str, step: str, run: _Run, truncated: bool = False, spare: int = 0
+    ) -> bool:
         """Lengthen the chains while that is all they need. If not, the preconditioner is refitted
-        to them, unless `truncated` trajectories are the likely cause."""
-        goal, density, before = self._goal, self._target.space.density, self._seconds
-        standard = run(self._target.starts(goal.chains, self.rng), goal.draws)
+        to them, unless `truncated` trajectories are the likely cause. `spare` draws go beyond
+        the goal's."""
+        goal, density, before = self.goal, self._target.space.density, self._seconds
+        standard = run(self._target.starts(goal.chains, self.rng), goal.draws + spare)
         chains = self._target.placed(standard, self.rng)
         while not (sample := self._diagnosed(sampler, step, density, chains)).meets(goal):
             length = chains.points.shape[1]
@@ -183,16 +222,16 @@ class Strategy:
 
     def _best(self) -> Sample:
         def merit(sample: Sample) -> tuple[bool, float]:
-            penalty = 1 + sample.divergent / self._goal.divergent
-            return sample.meets(self._goal), min(sample.ess, self._goal.ess) / penalty
+            penalty = 1 + sample.divergent / self.goal.divergent
+            return sample.meets(self.goal), min(sample.ess, self.goal.ess) / penalty
 
         return max(self._samples, key=merit)
 
     def _is_spent(self) -> bool:
-        return self._seconds > self._goal.seconds
+        return self._seconds > self.goal.seconds
 
     def _shortfall(self, sample: Sample) -> float:
-        return float(np.clip(_EXTENSION * self._goal.ess / max(sample.ess, 1), *_EXTENSION_RANGE))
+        return float(np.clip(_EXTENSION * self.goal.ess / max(sample.ess, 1), *_EXTENSION_RANGE))
 
 
 def _is_not_smooth(density: Density) -> bool:

@@ -226,11 +226,12 @@ class Density:
                 self._batches[program] = Batch(program, self.data, entries, probes)
         return self._batches[program]
 
-    def many_quantities(self, points: Matrix) -> Matrix:
-        """The main quantities, for any array whose last axis runs over the coordinates."""
+    def many_quantities(self, points: Matrix, single: Function | None = None) -> Matrix:
+        """The main quantities, for any array whose last axis runs over the coordinates.
+        `single` replaces `quantities` where the points are taken one by one."""
         if (self.main.coordinate >= 0).all():
             return points[..., self.main.coordinate]
-        values = self.batch(self.main)(points.reshape(-1, self.size), self.quantities)
+        values = self.batch(self.main)(points.reshape(-1, self.size), single or self.quantities)
         return values.reshape(*points.shape[:-1], -1)
 
     def many_terms(self, term: Term, points: Matrix) -> Vector | None:

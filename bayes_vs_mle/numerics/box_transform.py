@@ -58,6 +58,12 @@ class BoxTransform:
         points[..., self._index] = self._constrained(free[..., self._index])[0]
         return points
 
+    def log_jacobians(self, free: Matrix) -> Vector:
+        """For each row."""
+        levels = free[:, self._index]
+        odds = -abs(levels) - 2 * np.log1p(np.exp(-abs(levels)))
+        return (np.log(abs(self._span)) + np.where(self._both, odds, levels)).sum(axis=1)
+
     def _constrained(self, free: Matrix) -> tuple[Matrix, Matrix, Matrix]:
         odds = np.exp(np.minimum(free, _LARGEST))
         rest = np.where(self._both, 1 / (1 + odds), 1.0)

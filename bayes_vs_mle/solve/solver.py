@@ -18,7 +18,11 @@ from bayes_vs_mle.solve.options import Options
 
 _CHECKED_REACH = 2.5  # standard errors from the maximum
 _REPLICATE_CHECKS = PosteriorChecks(
-    every_tail=False, derived_moments=False, median_error=False, quantiles="weibull"
+    every_tail=False,
+    derived_moments=False,
+    spare_draws=False,
+    median_error=False,
+    quantiles="weibull",
 )
 
 

@@ -152,6 +152,7 @@ def compare(
         potentials: "prior" or "likelihood" for each unmarked `pm.Potential`, by name.
         profile: True, False or names: which of the MLE's intervals are profiles, not Wald's.
         interval: The posterior's kind of interval, "equal-tailed" or "hdi".
+        ess: The effective sample size that the posterior must reach; 1,000 by default.
         progress: Whether to show progress; by default, on a terminal only.
     """
     with progress_bar(progress, "Reading the model", 3) as update:

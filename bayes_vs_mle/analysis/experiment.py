@@ -176,10 +176,10 @@ class Bench:
                 "the data give no finite estimate to take as the truth; pass truth={...}"
             )
         arrays = {v.name: values[main.slices[v.name]].reshape(v.shape) for v in parameters}
-        point = density.point(arrays)
+        point = density.turned(density.point(arrays))
         # A standardised effect is 0/0 when its scale is zero; it is drawn afresh in any case.
         point = np.where(density.latent | density.predictive, density.start, point)
-        reached = density.quantities(point)
+        reached = density.quantities(np.where(density.periods, density.point(arrays), point))
         outside = ~((density.lower <= point) & (point <= density.upper))
         if outside.any() or not np.allclose(reached[wanted], values[wanted], 1e-6, 1e-12):
             raise InputError(f"the truth {dict(given)} lies outside the parameters' support")
@@ -245,12 +245,13 @@ class Bench:
             else None
         )
         for number in numbers:
-            truth = self.density.quantities(
-                self.replicate(number)[0] if self.experiment.design == "prior" else self.truth
-            )
+            point = self.replicate(number)[0] if self.experiment.design == "prior" else self.truth
+            truth = self.density.quantities(point)
+            # Each replicate's angles are moved by whole turns, to lie nearest the truth.
+            turns = self._turns(solver, point, truth)
             ranks = np.full(len(self.columns), nan)
             if sample is not None:
-                series = sample.values.reshape(-1, sample.values.shape[-1])[:, self.columns]
+                series = sample.values.reshape(-1, sample.values.shape[-1])[:, self.columns] + turns
                 stride = len(series) // RANK_DRAWS
                 some = series[rng.integers(stride) :: stride][:RANK_DRAWS]
                 below, tied = (
@@ -259,10 +260,21 @@ class Bench:
                 )
                 ranks = below + rng.integers(tied + 1)
             outcome = {"truth": truth[self.columns].tolist(), "ranks": ranks.tolist()}
-            outcomes.append(
-                {"number": number, "estimates": estimates, "findings": findings, **outcome}
-            )
+            moved = estimates
+            if turns.any():
+                shifts = np.outer(turns, [1, 0, 1, 1])
+                moved = {name: (rows + shifts).tolist() for name, rows in estimates.items()}
+            outcomes.append({"number": number, "estimates": moved, "findings": findings, **outcome})
         return outcomes
+
+    def _turns(self, solver: Solver, point: Vector, truth: Vector) -> Vector:
+        density = solver.density
+        if not density.periods.any():
+            return np.zeros(len(self.columns))
+        solved = [vars(solver)[k].solution for k in ("mle", "map") if k in vars(solver)]
+        if solution := next(filter(None, solved), None):
+            density = density.centred_on(np.where(density.periods, solution.point, nan))
+        return (truth - density.quantities(density.turned(point)))[self.columns]
 
     def _fit(self, solver: Solver) -> tuple[dict[str, list[list[float]]], list[str]]:
         estimates: dict[str, list[list[float]]] = {}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, inf, isfinite, isnan, nan, sqrt
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayes_vs_mle.analysis.experiment import Arrays, Simulator, digest, simulato
 from bayes_vs_mle.errors import InputError
 from bayes_vs_mle.estimate import Profile, Refitter, Solution, signed_root
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.mcmc import MOST_DRAWS, SamplingGoal
+from bayes_vs_mle.mcmc import MOST_DRAWS
 from bayes_vs_mle.numerics import Vector
 from bayes_vs_mle.results.details import Answer, Hypothesis
 from bayes_vs_mle.runtime import shared_out, silently, workers_for
@@ -23,6 +23,7 @@ from bayes_vs_mle.solve import Solver
 _CLAIM = re.compile(r"\s*(.+?)\s*(<=|>=|==|<|>|=)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*")
 _PRECISION = 0.1  # the Monte Carlo error aimed at, relative to the smaller tail
 _BUDGET_SECONDS = 15.0  # estimated, for the simulated p-value
+_AT_BOUNDARY = 1e-4  # a signed root that counts as zero
 _REFIT_GAIN = 1e-8
 _MOST_HELD = 10_000_000  # simulated values in memory at once
 
@@ -45,7 +46,12 @@ class _Claim:
     def extremity(self, signed: float) -> float:
         return signed * self.against if self.against else abs(signed)
 
-    def p_value(self, signed: float) -> float:
+    def p_value(self, signed: float, inward: int = 0) -> float:
+        """`inward` is the only side on which an estimate can lie, for a value on a boundary. Half
+        of the statistic's distribution then lies at zero (Chernoff, 1954)."""
+        if inward and not isnan(signed):
+            speaks = self.against != -inward and inward * signed > _AT_BOUNDARY
+            return float(ndtr(-abs(signed))) if speaks else 1.0
         return float(ndtr(-self.extremity(signed))) * (1 if self.against else 2)
 
 
@@ -62,10 +68,14 @@ def weigh(solver: Solver, text: str, simulator: Simulator | None = None) -> Hypo
 def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None) -> Hypothesis:
     index, solution = label_index(solver, claim.label), solver.mle.solution
     low, high = (side[index] for side in solver.density.support(solver.density.main))
+    at = solver.density.main.coordinate[index]
+    if at >= 0 and solver.density.periods[at] and claim.relation == "=":  # The same angle.
+        claim = replace(claim, value=low + (claim.value - low) % solver.density.periods[at])
     if not low <= claim.value <= high:
         raise InputError(
             f"{claim.label} lies between {low:g} and {high:g}, so {text!r} needs no data"
         )
+    inward = int(claim.value == low) - int(claim.value == high)
     given = f"If {claim.label} were {claim.value:g}, how often would"
     speak = "speak against the claim at least as strongly as"
     questions = {
@@ -81,12 +91,12 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
             signed, null = _signed_root(profile, claim.value)
             solver.confirm(solution.marginal.expand(null))
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
-            ratio = claim.p_value(signed) if solver.mle.cutoffs is None else nan
+            ratio = claim.p_value(signed, inward) if solver.mle.cutoffs is None else nan
             name, chance, error = _Repeater(
                 solver, solution, index, claim, null, simulator
             ).p_value(signed)
             simulated = Answer(name, chance, error, questions["simulated"])
-        wald = claim.p_value(np.divide(estimate.value - claim.value, estimate.error))
+        wald = claim.p_value(np.divide(estimate.value - claim.value, estimate.error), inward)
     return Hypothesis(
         f"{claim.label} {claim.relation} {claim.value:g}",
         _posterior(solver, claim, index),
@@ -126,7 +136,9 @@ def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
         wanted = length * (1.3 * (error / (_PRECISION * tail)) ** 2 if tail else inf)
         if error <= _PRECISION * tail or length >= most or solver.density.roles.simulated:
             return Answer(name, chance, float(error), question)
-        longer = solver.sample(SamplingGoal(draws=ceil(min(max(wanted, 2 * length), most)))).sample
+        longer = solver.sample(
+            replace(solver.goal, draws=ceil(min(max(wanted, 2 * length), most)))
+        ).sample
         if longer is None or longer.values.shape[1] <= length:
             return Answer(name, chance, float(error), question)
         sample = longer

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import ceil, prod
+from math import ceil, inf, prod
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def _view(solver: Solver, name: str) -> DataView:
         view = replace(view, errors=expected.errors[shown])
     if _is_one_sample(solver, name):
         grid = _sample_grid(observed, replicates, discrete)
-        bands = _bands(solver, lambda each: _density_over(each, name, grid), average=True)
+        bands = _bands(solver, lambda each: _density_over(each, name, grid), (0, inf), average=True)
         return replace(view, kind="sample", grid=grid, bands=bands)
     if expected is None:
         return view
@@ -57,7 +57,11 @@ def _view(solver: Solver, name: str) -> DataView:
         return lambda point: np.broadcast_to(found.at_data(point)[0], data.shape).ravel()[shown]
 
     if expected.x is None:
-        return replace(view, kind="image" if is_image else "entries", bands=_bands(solver, at_data))
+        return replace(
+            view,
+            kind="image" if is_image else "entries",
+            bands=_bands(solver, at_data, expected.support),
+        )
     x = expected.x[shown]
     view = replace(view, kind="curve", x=x, x_name=expected.x_name)
     margin = np.ptp(x) * (0.05 if len(x) > 3 else 0.5)
@@ -69,9 +73,12 @@ def _view(solver: Solver, name: str) -> DataView:
             assert function is not None
             return lambda point: function(point, grid)[0].ravel()
 
-        return replace(view, grid=grid, bands=_bands(solver, along))
+        return replace(view, grid=grid, bands=_bands(solver, along, expected.support))
     order = np.argsort(x)
-    bands = {method: band.part(order) for method, band in _bands(solver, at_data).items()}
+    bands = {
+        method: band.part(order)
+        for method, band in _bands(solver, at_data, expected.support).items()
+    }
     return replace(view, grid=x[order], bands=bands)
 
 
@@ -153,13 +160,19 @@ def _density_over(density: Density, name: str, grid: np.ndarray) -> Callable[[Ve
     return lambda point: np.exp(np.concatenate([np.ravel(f(point)) for f in parts])[: len(grid)])
 
 
-def _bands(solver: Solver, prediction: Prediction, average: bool = False) -> dict[Method, Band]:
+def _bands(
+    solver: Solver, prediction: Prediction, support: tuple[float, float], average: bool = False
+) -> dict[Method, Band]:
     """With `average`, the posterior's centre is its mean: for densities, the predictive one."""
     level, predict = solver.options.level, prediction(solver.density)
     bands: dict[Method, Band] = {}
     for method, solution in (("mle", solver.mle.solution), ("map", solver.map.solution)):
         if solution is not None and solution.best.status != "unbounded":
-            bands[method] = _normal_band(solution, predict, level)  # type: ignore[index]
+            band = _normal_band(solution, predict, level)
+            # Beyond the data, the curve itself may leave the range that it has at the data.
+            floor, ceiling = np.fmin(support[0], band.centre), np.fmax(support[1], band.centre)
+            ends = {"low": np.maximum(band.low, floor), "high": np.minimum(band.high, ceiling)}
+            bands[method] = replace(band, **ends)  # type: ignore[index]
     density, points = _some_draws(solver, 1200)
     if len(points):
         predict = predict if density is solver.density else prediction(density)

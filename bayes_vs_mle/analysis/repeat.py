@@ -137,6 +137,7 @@ def _fingerprint(bench: Bench) -> str:
         options.level,
         options.seed,
         options.interval,
+        *[options.ess] * (options.ess is not None),
         options.profile,
         options.latent,
         options.potentials,

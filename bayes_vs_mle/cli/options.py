@@ -53,6 +53,9 @@ class Solving:
     interval: Annotated[
         Literal["equal-tailed", "hdi"], Option(help="The posterior's kind of interval.")
     ] = "equal-tailed"
+    ess: Annotated[
+        int | None, Option(help="The effective sample size to reach; 1,000 by default.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         found: dict[str, Any] = {"level": self.level, "seed": self.seed}
@@ -67,6 +70,8 @@ class Solving:
             found["profile"] = choices.get(self.profile, values.names(self.profile))
         if self.interval != Solving.interval:
             found["interval"] = self.interval
+        if self.ess is not None:
+            found["ess"] = self.ess
         return found
 
 

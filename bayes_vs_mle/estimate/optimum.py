@@ -17,7 +17,7 @@ from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, Quantities
-from bayes_vs_mle.numerics import AS_ZERO, Vector
+from bayes_vs_mle.numerics import AS_ZERO, Vector, slack_transform_at
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach, wilks_depth
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.runtime import AttemptLog, silently
@@ -158,6 +158,8 @@ def _fit(fit: Examined) -> Fit:
     def normal(group: Quantities, values: Vector, errors: Vector) -> dict[str, Estimate]:
         """The normal approximation's intervals, kept inside the support."""
         reach, (floor, ceiling) = normal_reach(level) * errors, marginal.density.support(group)
+        if group is main:
+            floor, ceiling = _within_constraints(fit.solution, floor, ceiling)
         lows, highs = np.maximum(values - reach, floor), np.minimum(values + reach, ceiling)
         kinds = np.where(group.uses_latent & (group is main), "conditional", _NORMAL[method])
         rows = map(Estimate, *np.array([values, errors, lows, highs]).tolist(), kinds.tolist())
@@ -180,3 +182,12 @@ def _fit(fit: Examined) -> Fit:
     top = top if method == "mle" else nan
     found = Fit(method, level, marginal.density.reported, estimates, optimum_findings(fit), top)
     return replace(found, long_estimates=Later(long_estimates), attempts=marginal.log.attempts)
+
+
+def _within_constraints(
+    solution: Solution, floor: Vector, ceiling: Vector
+) -> tuple[Vector, Vector]:
+    """The main quantities' bounds, narrowed by the constraints on single coordinates."""
+    marginal, at = solution.marginal, solution.marginal.coordinate
+    box = slack_transform_at(marginal.objective, replace(solution.best, active_set=None))
+    return np.where(at < 0, floor, box.lower[at]), np.where(at < 0, ceiling, box.upper[at])

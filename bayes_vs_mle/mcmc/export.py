@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from math import isfinite, isnan, nan
-from typing import Any
+from math import isinf, nan
 
 import arviz as az
 import numpy as np
@@ -22,6 +21,7 @@ from bayes_vs_mle.runtime import shared_out, silently, workers_for
 type _Arrays = Mapping[str, np.ndarray]
 
 MOST_CELLS = 20_000_000  # for each of the groups that hold a value per draw and observation
+_SAME_ERROR = 1e-3  # relative; a larger gap means that the error did not come from the draws
 _SAMPLE_DIMS = ("chain", "draw")
 _UNSTORABLE = re.compile(r"[/\x00]|^\.?\Z|^_(?=nc4_non_coord_)")  # in a netCDF file's names
 
@@ -52,7 +52,10 @@ def inference_data(sample: Sample) -> xr.DataTree:
         arrays, kinds = group.arrays(values), {v.name: v.integer for v in group.variables}
         return {k: v.astype(int if kinds[k] else float, copy=False) for k, v in arrays.items()}
 
-    arrays = split(density.main, sample.values)
+    values = sample.values
+    if density.periods.any():  # PyMC's own functions need an angle in its declared range.
+        values = density.many_quantities(density.wrapped(sample.chains.points))
+    arrays = split(density.main, values)
     if 0 < long.size * sample.count <= MOST_CELLS:
         arrays |= split(long, *evaluate_draws(sample, density.bound(long.values)))
     groups = {"posterior": described(arrays, 2), "observed_data": described(density.observed, 0)}
@@ -117,23 +120,19 @@ def _dataset(
 
 @silently()
 def summary_table(
-    tree: Any, variables: Sequence[Variable], estimates: Mapping[str, Estimate], level: float
+    values: np.ndarray, estimates: Mapping[str, Estimate], level: float
 ) -> pd.DataFrame:
-    """ArviZ's summary, without the moments that the estimates say do not exist.
-
-    `variables` are the first of the tree's posterior, in its order.
-    """
-    arrays = [array.values for array in tree["posterior"].data_vars.values()][: len(variables)]
+    """ArviZ's summary of the draws, without the moments that they cannot give. `values` is
+    (chain, draw, quantity), in the order of `estimates`."""
     # As one array, the draws have no name that could clash with those that ArviZ uses.
-    values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in arrays], 2, dtype=float)
     flat = xr.Dataset({"values": ((*_SAMPLE_DIMS, "quantity"), values)})
     table = pd.DataFrame(az.summary(flat, ci_prob=level, round_to="none"))
     series = np.moveaxis(values, -1, 0)
     table["ess_tail"] = [tail_ess(x[None])[0] if np.ptp(x) > 0 else nan for x in series]
-    table.index = pd.Index([label for variable in variables for label in variable.labels])
+    table.index = pd.Index(list(estimates))
     for label, estimate in estimates.items():
-        if not isfinite(estimate.error) and label in table.index:
+        if not np.isclose(estimate.error, table.loc[label, "sd"], _SAME_ERROR, 0):
             table.loc[label, ["sd", "mcse_sd", "mcse_mean"]] = np.nan
-            if isnan(estimate.error):
+            if not isinf(estimate.error):
                 table.loc[label, "mean"] = np.nan
     return table

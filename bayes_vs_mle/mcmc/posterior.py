@@ -225,7 +225,7 @@ def _fit(
     rows = np.transpose([sample.ess_bulk, sample.ess_tail, sample.r_hat, errors]).tolist()
     diagnostics = {label: Diagnostics(*row) for label, row in zip(main.labels, rows, strict=True)}
     tree = Later(lambda: inference_data(sample))
-    table = Later(lambda: summary_table(tree.value, main.variables, estimates, level))
+    table = Later(lambda: summary_table(sample.values, estimates, level))
     drawn = sample.sampler, tuple(main.labels), sample.values, sample.chains.divergences
     sampling = Sampling(*drawn, diagnostics, tree, table)
     later = Later[Mapping[str, Estimate]](long_estimates if long.size else dict)

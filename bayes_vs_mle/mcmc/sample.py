@@ -11,7 +11,7 @@ from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Vector
 
 CHAINS = 4
-_FEWEST_DRAWS, MOST_DRAWS = 100, 25_000  # in each chain
+_FEWEST_DRAWS, MOST_DRAWS, _DRAWS_FOR_ESS = 100, 25_000, 2.5  # in each chain
 _CONSTANT = 1e-14  # the relative range of a derived quantity that only rounding moves
 
 
@@ -25,6 +25,7 @@ class SamplingGoal:
     seconds: float = 120.0  # estimated from the size of the graph, never read from the clock
     chains: int = CHAINS
     draws: int = 600  # in each chain's first run
+    most_draws: int = MOST_DRAWS
     tune: int = 60  # steps for a nearly normal posterior; others get two or five times as many
     accept: float = 0.88  # the target acceptance for one that is far from normal
     calls_ahead: float = 0.0  # gradients in later fits, which also repay starting Numba
@@ -33,8 +34,9 @@ class SamplingGoal:
     def for_ess(self, ess: float) -> "SamplingGoal":
         """This goal, with the draws and the budget that another effective sample size needs."""
         factor = ess / self.ess
-        draws = min(max(ceil(self.draws * factor), _FEWEST_DRAWS), MOST_DRAWS)
-        return replace(self, ess=ess, draws=draws, seconds=self.seconds * max(factor, 1))
+        draws, more = max(ceil(self.draws * factor), _FEWEST_DRAWS), max(factor, 1)
+        most = max(self.most_draws, ceil(_DRAWS_FOR_ESS * ess))
+        return replace(self, ess=ess, draws=draws, seconds=self.seconds * more, most_draws=most)
 
 
 @dataclass(frozen=True)

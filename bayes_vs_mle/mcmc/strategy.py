@@ -12,7 +12,7 @@ from bayes_vs_mle.mcmc.importance import ImportanceSampler
 from bayes_vs_mle.mcmc.nutpie_nuts import NoStartError, NutsSettings, Trajectory, nuts
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.pymc_steps import slice_sample
-from bayes_vs_mle.mcmc.sample import MOST_DRAWS, Chains, Sample, SamplingGoal, diagnosed
+from bayes_vs_mle.mcmc.sample import Chains, Sample, SamplingGoal, diagnosed
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import Matrix
 from bayes_vs_mle.runtime import AttemptLog, workers_for
@@ -92,7 +92,7 @@ class Strategy:
             sample = self._diagnosed(RESAMPLING, RESAMPLING, density, chains)
             if sample.meets(goal):
                 return sample
-            ess, draws = 2 * ess, min(ceil(draws * self._shortfall(sample)), MOST_DRAWS)
+            ess, draws = 2 * ess, min(ceil(draws * self._shortfall(sample)), self.goal.most_draws)
         self._log.record(RESAMPLING, f"given up, with weights worth {sampler.ess:,.0f} points")
         return None
 
@@ -102,9 +102,9 @@ class Strategy:
         while True:
             chains = self._counted(run(draws), density.seconds + 3 * _STEP_SECONDS)
             sample = self._diagnosed(sampler, sampler, density, chains)
-            if sample.meets(self.goal) or self._is_spent() or draws >= MOST_DRAWS / 2:
+            if sample.meets(self.goal) or self._is_spent() or draws >= self.goal.most_draws / 2:
                 return self._best()
-            draws = min(ceil(draws * self._shortfall(sample)), MOST_DRAWS)
+            draws = min(ceil(draws * self._shortfall(sample)), self.goal.most_draws)
 
     def _trajectories(self) -> list[Trajectory]:
         """From the quickest that may suit the target to the most careful."""
@@ -193,11 +193,14 @@ class Strategy:
             length = chains.points.shape[1]
             affordable = (goal.seconds - self._seconds) / (self._seconds - before) * length
             wanted = ceil(length * (self._shortfall(sample) - 1))
-            more = int(min(wanted, MOST_DRAWS - length, affordable))
+            more = int(min(wanted, self.goal.most_draws - length, affordable))
             # A poor first run is cheaper to refit than to lengthen, more so if draws are costly.
             least = _POOR_IF_COSTLY if chains.work > _LONG_TRAJECTORY * sample.count else _POOR
             poor = len(self._samples) == 1 and sample.ess < goal.ess * least
-            stuck = length > 3 * goal.draws and sample.ess < goal.ess * length / MOST_DRAWS / 2
+            stuck = (
+                length > 3 * goal.draws
+                and sample.ess < goal.ess * length / self.goal.most_draws / 2
+            )
             correlated = truncated and sample.ess < sample.count * _LEAST_ESS_SHARE
             diverges, unaffordable = sample.divergent > goal.divergent, more < length / 5
             if diverges or poor or stuck or correlated or unaffordable:

@@ -1,6 +1,7 @@
 """A model's density bound to one data set: plain NumPy functions of one coordinate vector."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -13,9 +14,10 @@ from bayes_vs_mle.graph import Data, Function, Var
 from bayes_vs_mle.model.batch import Batch
 from bayes_vs_mle.model.blueprint import Blueprint
 from bayes_vs_mle.model.objectives import ConstraintPrograms, ObjectiveName, Term
+from bayes_vs_mle.model.periods import periods
 from bayes_vs_mle.model.quantities import Quantities
 from bayes_vs_mle.model.reference import Evaluation
-from bayes_vs_mle.numerics import AS_ZERO, Matrix, Vector
+from bayes_vs_mle.numerics import AS_ZERO, Matrix, Vector, safe_value
 from bayes_vs_mle.results.fit import Attempt
 from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, summary
 
@@ -56,7 +58,7 @@ class Density:
         self._batches: dict[Program, Batch] = {}
         sides = self.bound(blueprint.symbolic.box)()
         self.lower, self.upper = (np.concatenate(sides[first::2], None) for first in (0, 1))
-        self.size = len(self.lower)
+        self.size, self._declared = len(self.lower), (self.lower, self.upper)
 
     def bound(self, program: Program) -> Function:
         if program not in self._bound:
@@ -82,10 +84,11 @@ class Density:
 
     def _is_excluded(self, point: Vector) -> bool:
         """Whether the priors rule `point` out, so that nothing else need be defined there."""
+        point = self.turned(point)
         if not ((self.lower < point) & (point < self.upper)).all():
             return True
         try:
-            logps = self.blueprint.objectives.priors.bind(self.data)(point)
+            logps = self.blueprint.objectives.priors.bind(self.data)(self.wrapped(point))
         except Exception:  # The error in hand says more.
             return False
         return any(np.isneginf(logp).any() for logp in logps)
@@ -136,7 +139,48 @@ class Density:
         blueprint, attempts = self.blueprint.variant(**changes), (*self.attempts, *given_up)
         if blueprint is self.blueprint and not given_up:
             return self
-        return Density(blueprint, self.data, self._start_values, self.weights, attempts)
+        other = Density(blueprint, self.data, self._start_values, self.weights, attempts)
+        if self.lower is self._declared[0] or not np.array_equal(other.periods, self.periods):
+            return other
+        return other.centred_on(np.where(self.periods, (self.lower + self.upper) / 2, np.nan))
+
+    @cached_property
+    def periods(self) -> Vector:
+        """Each angle's period, and 0 for every other coordinate."""
+        low, high = self._declared
+        is_parameter = ~(self.integer | self.latent | self.predictive)
+        if self.roles.simulated or not self.blueprint.objectives.may_be_periodic:
+            return np.zeros(self.size)
+        values = [safe_value(self.value(name)) for name in ("map", "mle")]
+        with np.errstate(all="ignore"):
+            return periods(
+                values, self.jittered(self.start), low, np.where(is_parameter, high, low)
+            )
+
+    def centred_on(self, centres: Vector) -> "Density":
+        """With each angle's range centred as given; NaN leaves a coordinate as it is."""
+        other, half, kept = copy(self), self.periods / 2, np.isnan(centres)
+        other.lower = np.where(kept, self.lower, centres - half)
+        other.upper = np.where(kept, self.upper, centres + half)
+        other.start = other.turned(self.start)
+        return other
+
+    def turned(self, points: Matrix) -> Matrix:
+        """`points` with each angle in the present range."""
+        return self._turned(points, self.lower)
+
+    def wrapped(self, points: Matrix) -> Matrix:
+        """`points` with each angle in its declared range, as PyMC needs it."""
+        return self._turned(points, self._declared[0])
+
+    def _turned(self, points: Matrix, lower: Vector) -> Matrix:
+        if not (angles := self.periods > 0).any():
+            return points
+        points, offsets = points.copy(), points[..., angles] - lower[angles]
+        is_inside = (offsets >= 0) & (offsets <= self.periods[angles])
+        turns = np.where(is_inside, 0, offsets // self.periods[angles])
+        points[..., angles] -= turns * self.periods[angles]
+        return points
 
     def with_weights(self, weights: Mapping[str, Any]) -> "Density":
         """The likelihood with each observation counted as often as its weight says."""
@@ -262,7 +306,7 @@ class Density:
         names, program = self.blueprint.objectives.pointwise(term)
         others = {self.blueprint.symbolic.observed[k]: values for k, values in observed.items()}
         function = program.bind(self.data | others) if others else self.bound(program)
-        return lambda point: dict(zip(names, function(point), strict=True))
+        return lambda point: dict(zip(names, function(self.wrapped(point)), strict=True))
 
     def allows_data(self) -> bool:
         """Whether the data are possible for some values of the parameters."""

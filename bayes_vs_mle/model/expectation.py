@@ -21,6 +21,7 @@ class Expectation:
 
     at_data: Function
     errors: np.ndarray | None
+    support: tuple[float, float]  # bounds that the centre cannot pass
     x: np.ndarray | None = None
     x_name: str = ""
     along: Function | None = None
@@ -46,6 +47,11 @@ def expectation_of(density: Density, name: str) -> Expectation | None:
     if not symbolic.depends_on_parameters(centre):
         return None
     at_data = density.bound(symbolic.program([centre], rewrite=False))
+    low, high = symbolic.ranges_given(density.data).of(centre)
+    is_positive = isinstance(op, basic.PoissonRV | basic.BernoulliRV | basic.BinomialRV)
+    low = np.maximum(low, 0 if is_positive else -np.inf)
+    high = np.minimum(high, 1 if isinstance(op, basic.BernoulliRV) else np.inf)
+    support = float(np.min(low)), float(np.max(high))
     axes = [
         (root, value)
         for root in graph_inputs([centre])
@@ -58,7 +64,7 @@ def expectation_of(density: Density, name: str) -> Expectation | None:
         and np.min(value) < np.max(value)
     ]
     if len(axes) != 1:
-        return Expectation(at_data, errors)
+        return Expectation(at_data, errors, support)
     ((root, x),) = axes
     grid = pt.tensor(dtype=root.type.dtype, shape=[1 if n == 1 else None for n in root.type.shape])
     along = None
@@ -69,7 +75,8 @@ def expectation_of(density: Density, name: str) -> Expectation | None:
         def along(point: np.ndarray, values: np.ndarray) -> tuple[np.ndarray]:
             return bound(point, values.reshape([-1 if n > 1 else 1 for n in np.shape(x)]))
 
-    return Expectation(at_data, errors, np.ravel(x).astype(float), root.name or "x", along)
+    x = np.ravel(x).astype(float)
+    return Expectation(at_data, errors, support, x, root.name or "x", along)
 
 
 def _value(root: Var, density: Density) -> Any:

@@ -6,7 +6,9 @@ from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
+import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.tensor.random.basic import NormalRV
 
 from bayes_vs_mle import graph
@@ -24,6 +26,7 @@ TERMS: dict[ObjectiveName, tuple[Term, ...]] = {
     "informed": ("likelihood", "latent", "prior", "jacobian"),
     "posterior": ("likelihood", "latent", "prior", "jacobian", "predictive"),
 }
+_PERIODIC = ps.Sin | ps.Cos | ps.Tan | ps.Mod
 _CACHED = ["smooth", "value", "constraints", "hessian_product", "term_value", "pointwise", "jumps"]
 _CACHED += ["has_latent_kinks", "_constraint_programs", "_product_program"]
 
@@ -196,6 +199,15 @@ class Objectives:
     def _split(self, objective: ObjectiveName) -> tuple[Var, list[graph.Kink]]:
         parts = (part for term in TERMS[objective] for part in self._parts[term])
         return graph.split_kinks(total(parts), self._reach.can_cross)
+
+    @cached_property
+    def may_be_periodic(self) -> bool:
+        """Whether a periodic function is used, and no code of the user's own, which must not be
+        called outside the prior's range."""
+        steps = self.value("map").steps
+        operations = [graph.scalar_op(node.outputs[0]) for node in steps]
+        is_own = (not graph.is_built_in(n.op) or isinstance(n.op, FromFunctionOp) for n in steps)
+        return any(isinstance(op, _PERIODIC) for op in operations) and not any(is_own)
 
     def has_latent_kinks(self, objective: ObjectiveName) -> bool:
         """Whether a kink moves with a latent variable."""

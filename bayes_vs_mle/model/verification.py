@@ -123,6 +123,7 @@ class _Check:
         return density.guarded(density.blueprint.reference.bind(density.data, stabilise=True))
 
     def values(self, point: Vector) -> None:
+        point = self._density.wrapped(point)
         ours, reference = self._ours(point), self._density.reference
         try:
             theirs, allowed = self._theirs(reference, point)
@@ -141,7 +142,7 @@ class _Check:
                 f"{again:.8g} at {self._density.describe(point)}. A function in the model draws "
                 "random numbers or keeps a state"
             )
-        for trial in self._off_edges(point):
+        for trial in map(self._density.wrapped, self._off_edges(self._density.turned(point))):
             wrong &= self._beyond_rounding(trial)
             if not wrong.any():
                 return
@@ -167,8 +168,8 @@ class _Check:
         noise = np.zeros(len(theirs))
         for _ in range(_NOISE_PROBES):
             shake = self._shake * rng.normal(size=len(point)) * ~density.integer
-            shaken = np.clip(point * (1 + shake), density.lower, density.upper)
-            change = abs(self._theirs(self._stabilised, shaken)[0] - theirs)
+            shaken = np.clip(density.turned(point) * (1 + shake), density.lower, density.upper)
+            change = abs(self._theirs(self._stabilised, density.wrapped(shaken))[0] - theirs)
             noise = np.maximum(noise, np.nan_to_num(change, posinf=0))
         # A quantity such as p / (1 - p) can magnify a last digit that so small a move leaves alone.
         moved = self._theirs(self._stabilised, density.jittered(point, _QUANTITY_SHAKE))[0]

@@ -102,7 +102,9 @@ def _cards(record: Record, label: str) -> Mapping[str, tuple[str, str]]:
     """Each method's estimate of `label` and its interval, as text."""
     finest, cards = resolution(fit[label] for fit in record.fits.values()), {}
     for method, fit in record.fits.items():
-        value, _, interval, _ = estimate_cells(fit[label], finest, record.is_integer(label))
+        value, _, interval, _ = estimate_cells(
+            fit[label], finest, record.is_integer(label), noise=fit.noise(label)
+        )
         limits = wording.typeset(interval.strip("[]").replace(", ", " to "))
         cards[str(method)] = (
             "none" if value == MISSING else wording.typeset(value),

@@ -103,11 +103,15 @@ def interval_header(level: float) -> str:
 
 
 def estimate_cells(
-    estimate: Estimate, finest: float = inf, integer: bool = False, missing: str = MISSING
+    estimate: Estimate,
+    finest: float = inf,
+    integer: bool = False,
+    missing: str = MISSING,
+    noise: Estimate | None = None,
 ) -> list[str]:
     """Value, error, interval and kind, with the digits of `finest` unless far too many."""
     own = resolution([estimate])
-    text = asdict(rounded(estimate, own if 100 * finest < own < inf else min(finest, own)))
+    text = asdict(rounded(estimate, own if 100 * finest < own < inf else min(finest, own), noise))
     for name in _NUMBERS:
         value = float(getattr(estimate, name))
         if isnan(value):
@@ -126,7 +130,7 @@ def _rows(record: Record, label: str, integer: bool, beside: bool) -> Iterator[R
     }
     finest = resolution(estimates.values())
     for method, estimate in estimates.items():
-        cells = estimate_cells(estimate, finest, integer)
+        cells = estimate_cells(estimate, finest, integer, noise=record.fits[method].noise(label))
         exact = record.exact.get((method, label))
         known = estimate_cells(exact or Estimate(), finest, integer, missing="")
         if beside:

@@ -10,7 +10,7 @@ from bayes_vs_mle.report.findings import finding_items
 from bayes_vs_mle.report.printout import METHOD_NAMES, Grid, Item, Printout, Row, Section, percent
 from bayes_vs_mle.report.side_by_side import estimate_cells, interval_header
 from bayes_vs_mle.results.details import Hypothesis
-from bayes_vs_mle.results.digits import MISSING, listed, number, resolution
+from bayes_vs_mle.results.digits import MISSING, listed, number, resolution, typical_noise
 from bayes_vs_mle.results.estimate import Estimate
 from bayes_vs_mle.results.replicates import Replicates, Series
 from bayes_vs_mle.results.sweep import Sweep
@@ -105,8 +105,13 @@ def sweep_printout(sweep: Sweep) -> Printout:
             }
             finest, at = resolution(found.values()), f"{label} at {_setting(sweep, step.value)}"
             rows += [
-                Row(at, METHOD_NAMES[method], estimate_cells(estimate, finest), method)
-                for method, estimate in found.items()
+                Row(
+                    at,
+                    METHOD_NAMES[method],
+                    estimate_cells(each, finest, noise=typical_noise(each)),
+                    method,
+                )
+                for method, each in found.items()
             ]
     seen: dict[Item, list[str]] = {}
     for step in sweep.steps:

@@ -23,6 +23,7 @@ _WARNINGS = {
     "improper_posterior": "The posterior does not exist: its probability does not add up to one.",
     "sampler_unreliable": "The sampler did not pass its checks, so the posterior is in doubt.",
     "not_converged": "An optimiser did not converge, so its answer is in doubt.",
+    "search_incomplete": "The search did not cover every peak, so the answers are in doubt.",
     "multimodal": "There is more than one peak, and no single estimate describes them all.",
 }
 _CLOSE = 0.5  # posterior widths

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import isinf, isnan
 
 from bayes_vs_mle.results.details import Answer
-from bayes_vs_mle.results.digits import listed, number, resolution
+from bayes_vs_mle.results.digits import listed, number, resolution, typical_noise
 from bayes_vs_mle.results.estimate import METHODS, Estimate, Method
 
 POINT_NAMES: dict[str, str] = {"mle": "MLE", "map": "MAP", "posterior": "posterior median"}
@@ -33,12 +33,13 @@ def three_answers(label: str, estimates: Mapping[Method, Estimate]) -> str:
     size, parts = resolution(estimates.values()), []
     for method in METHODS:
         value, name = estimates[method].value, POINT_NAMES[method]
+        noise = typical_noise(estimates[method]).value
         if isnan(value):
             parts.append(f"there is no {name}")
         elif isinf(value):
             parts.append(f"the {name} runs off to {typeset(number(value))}")
         else:
-            parts.append(f"the {name} is {typeset(number(value, size))}")
+            parts.append(f"the {name} is {typeset(number(value, size, noise))}")
     return f"For {label}, {listed(parts)}."
 
 

@@ -1,13 +1,14 @@
 """Numbers as text, with as many digits as their uncertainty supports."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from decimal import Decimal
-from math import floor, inf, isfinite, isnan, log10
+from math import ceil, floor, inf, isfinite, isnan, log10
 
 from bayes_vs_mle.results.estimate import Estimate
 
 MISSING = "n/a"
+_MOST_NOISE, _ALIKE = 2.0, 3.0  # in units of the last digit; a ratio of the two limits' noise
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,33 @@ def resolution(estimates: Iterable[Estimate]) -> float:
     return min(sizes, default=inf)
 
 
-def number(value: float, uncertainty: float = inf) -> str:
-    """`value` down to the second digit of `uncertainty`; to six digits without one."""
+def typical_noise(estimate: Estimate, ess: float = 1000) -> Estimate:
+    """The Monte Carlo errors of a posterior whose draws are gone, taking each side as normal."""
+    if estimate.interval not in ("equal-tailed", "hdi"):
+        return Estimate()
+    below, above = (abs(end - estimate.value) / 2 for end in (estimate.low, estimate.high))
+    sizes = 1.25 * min(below, above), 0.71 * estimate.error, 2.7 * below, 2.7 * above
+    value, error, low, high = (size / ess**0.5 for size in sizes)
+    return Estimate(value, error, low, high)
+
+
+def number(value: float, uncertainty: float = inf, noise: float = 0.0) -> str:
+    """`value` down to the second digit of `uncertainty`; to six digits without one. A digit that
+    the Monte Carlo error, `noise`, would move by more than two is left out."""
     if isnan(value):
         return MISSING
     if not isfinite(value):
         return "inf" if value > 0 else "-inf"
     if value == 0:
         return "0"
+    uncertainty = uncertainty if 0 < uncertainty < inf else 10 * noise
     if not 0 < uncertainty < inf:
         return f"{value:.6g}"
     last = floor(log10(float(f"{uncertainty:.1e}"))) - 1
+    if 0 < noise < inf and (supported := ceil(log10(noise / _MOST_NOISE))) > min(last, 0):
+        last = max(last, supported)
+        if (value := round(value, -last)) == 0 and last >= 0:
+            return "0"
     first = floor(log10(max(abs(value), uncertainty)))
     if -5 < first < 7 or (7 <= first < 15 and last <= 0):
         text = f"{value:z.{min(max(-last, 0), 15 - first)}f}"
@@ -52,11 +69,17 @@ def number(value: float, uncertainty: float = inf) -> str:
     return f"{Decimal(float(value)).scaleb(-first):z.{min(max(first - last, 0), 15)}f}e{first}"
 
 
-def rounded(estimate: Estimate, uncertainty: float | None = None) -> Rounded:
-    """Each field as text. Pass one `uncertainty` to give several estimates the same digits."""
+def rounded(
+    estimate: Estimate, uncertainty: float | None = None, noise: Estimate | None = None
+) -> Rounded:
+    """Each field as text. Pass one `uncertainty` to give several estimates the same digits.
+    `noise` holds each field's Monte Carlo error."""
     size = resolution([estimate]) if uncertainty is None else uncertainty
-    fields = (estimate.value, estimate.error, estimate.low, estimate.high)
-    value, error, low, high = (number(field, size) for field in fields)
+    noises = list(astuple(noise or Estimate())[:4])
+    if max(noises[2:]) < _ALIKE * min(noises[2:]):  # An interval reads best with even digits.
+        noises[2:] = [max(noises[2:])] * 2
+    pairs = zip(astuple(estimate)[:4], noises, strict=True)
+    value, error, low, high = (number(field, size, each) for field, each in pairs)
     return Rounded(value, error, low, high, estimate.interval)
 
 

@@ -8,12 +8,13 @@ from functools import cached_property
 from math import nan
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bayes_vs_mle.results.estimate import Estimate, Finding, Method
 from bayes_vs_mle.results.streams import for_stdout
 from bayes_vs_mle.results.variable import Variable
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
     import xarray as xr
 
@@ -74,6 +75,20 @@ class Sampling:
         """One quantity's draws, as (chain, draw)."""
         return self.values[..., self.labels.index(label)]
 
+    def noise(self, label: str, estimate: Estimate) -> Estimate:
+        """A quantile's is half the gap between those one binomial error away on each side."""
+        ordered, seen = np.sort(self.of(label), None), self.diagnostics[label]
+        if not (seen.ess_bulk > 0 and seen.ess_tail > 0 and ordered[0] < ordered[-1]):
+            return Estimate()
+        shares = np.searchsorted(ordered, [estimate.value, estimate.low, estimate.high])
+        shares = np.clip(shares, 1, len(ordered) - 1) / len(ordered)
+        steps = np.sqrt(shares * (1 - shares) / [seen.ess_bulk, seen.ess_tail, seen.ess_tail])
+        below, above = np.quantile(ordered, np.clip([shares - steps, shares + steps], 0, 1))
+        value, low, high = ((above - below) / 2).tolist()
+        squares = ((ordered - ordered.mean()) / (ordered[-1] - ordered[0])) ** 2
+        share = squares.std() / squares.mean() / 2 / min(seen.ess_bulk, seen.ess_tail) ** 0.5
+        return Estimate(value, float(share * estimate.error), low, high)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Mapping[str, Estimate]):
@@ -106,9 +121,15 @@ class Fit(Mapping[str, Estimate]):
     def __repr__(self) -> str:
         from bayes_vs_mle.results.digits import rounded
 
-        rows = [(label, rounded(e)) for label, e in self.estimates.items()]
+        rows = [(label, rounded(e, noise=self.noise(label))) for label, e in self.estimates.items()]
         lines = [f"{k}: {r.value} ± {r.error} [{r.low}, {r.high}] {r.interval}" for k, r in rows]
         return for_stdout("\n".join([f"Fit({self.method})", *lines, *map(str, self.findings)]))
+
+    def noise(self, label: str) -> Estimate:
+        """The Monte Carlo error of each of an estimate's numbers; NaN where nothing was drawn."""
+        if self.sampling is None or label not in self.sampling.diagnostics:
+            return Estimate()
+        return self.sampling.noise(label, self.estimates[label])
 
     @property
     def draws(self) -> xr.DataTree | None:

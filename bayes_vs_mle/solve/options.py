@@ -15,6 +15,8 @@ from bayes_vs_mle.runtime import quietly
 
 type Target = pm.Model | Problem
 
+_LEAST_ESS, _MOST_ESS = 100, 100_000
+
 
 class Arguments(TypedDict, total=False):
     """The keywords that every solving function takes; `Options` holds their defaults."""
@@ -26,6 +28,7 @@ class Arguments(TypedDict, total=False):
     potentials: Mapping[str, str] | None
     profile: ProfileChoice
     interval: IntervalKind
+    ess: int | None
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,15 @@ class Options:
     potentials: Mapping[str, str] | None = None
     profile: ProfileChoice = None
     interval: IntervalKind = "equal-tailed"
+    ess: int | None = None  # None leaves each job its own: 1,000 for a single posterior
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", check_level(self.level))
         object.__setattr__(self, "seed", check_count("seed", self.seed))
+        if self.ess is not None:
+            object.__setattr__(self, "ess", ess := check_count("ess", self.ess))
+            if not _LEAST_ESS <= ess <= _MOST_ESS:
+                raise InputError(f"ess must be from {_LEAST_ESS} to {_MOST_ESS:,}; got {ess:,}")
         if isinstance(self.profile, str):
             object.__setattr__(self, "profile", [self.profile])
         if self.interval not in ("equal-tailed", "hdi"):

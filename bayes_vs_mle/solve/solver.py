@@ -7,15 +7,24 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.estimate import Optimum, Solution, empty_fit, optimise, unverified
+from bayes_vs_mle.estimate import (
+    Optimum,
+    Solution,
+    cut_opposite_peaks,
+    empty_fit,
+    higher_points,
+    optimise,
+    unverified,
+)
 from bayes_vs_mle.mcmc import Posterior, PosteriorChecks, SamplingGoal, sample_posterior
 from bayes_vs_mle.model import Density, MismatchError, by_any_route, outermost, verify, verify_start
-from bayes_vs_mle.numerics import Vector
+from bayes_vs_mle.numerics import Matrix, Vector
 from bayes_vs_mle.results.estimate import METHODS, Method
 from bayes_vs_mle.results.fit import Fit
-from bayes_vs_mle.runtime import AttemptLog, quietly
+from bayes_vs_mle.runtime import AttemptLog, quietly, silently
 from bayes_vs_mle.solve.options import Options
 
+_MOST_RESTARTS = 3  # of one method, from the others' points
 _CHECKED_REACH = 2.5  # standard errors from the maximum
 _REPLICATE_CHECKS = PosteriorChecks(
     every_tail=False,
@@ -27,7 +36,8 @@ _REPLICATE_CHECKS = PosteriorChecks(
 
 
 class Solver:
-    """Each method has its own random stream, so its answer is the same alone or beside the others.
+    """Each method has its own random stream, so its answer is the same alone or beside the others,
+    unless their points refute it: a higher one restarts the MLE or the MAP.
 
     `like` is a solver of the same model on other data. Its maxima and cut-offs are then reused,
     and the checks that a single fit gets are spared.
@@ -45,8 +55,12 @@ class Solver:
         goal: SamplingGoal | None = None,
         stream: Sequence[int] = (),
     ) -> None:
-        self.density, self.options = density, options
-        self._like, self._goal, self._stream = like, goal or SamplingGoal(), stream
+        self.options, self._like, self._stream = options, like, stream
+        self.goal = goal or SamplingGoal()
+        self.goal = self.goal if options.ess is None else self.goal.for_ess(options.ess)
+        self._better: dict[str, list[Vector]] = {"mle": [], "map": []}
+        with quietly():
+            self.density = cut_opposite_peaks(density, self.rng("angles"))
 
     def rng(self, purpose: str) -> np.random.Generator:
         key = (*self._stream, *purpose.encode())
@@ -62,23 +76,47 @@ class Solver:
 
     @cached_property
     def posterior(self) -> Posterior:
-        return self.sample(self._goal)
+        return self.sample(self.goal)
 
     def sample(self, goal: SamplingGoal) -> Posterior:
-        _ = self.map  # It may replace the density.
-        return self._checked("posterior", lambda density: self._sample(density, goal), Posterior)
+        while True:
+            _ = self.map  # It may replace the density.
+            found = self._checked("posterior", lambda each: self._sample(each, goal), Posterior)
+            if not self._is_refuted("map", _spread_out(found)):
+                return found
 
     def settle(self, methods: Sequence[Method] = METHODS) -> None:
-        """Solve these methods until all have used one density."""
+        """Solve these methods until all have used one density, and none refutes another."""
         while not all(method in vars(self) for method in methods):
             for method in methods:
                 getattr(self, method)
+            solved = vars(self)
+            for method, other in (("map", "mle"), ("mle", "map")):
+                if other in solved and (solution := solved[other].solution):
+                    peaks = np.array([each.point for each in solution.maxima])
+                    self._is_refuted(method, solution.marginal.fill(peaks))
+            if "posterior" in solved:
+                self._is_refuted("mle", _spread_out(solved["posterior"]))
+
+    def _is_refuted(self, method: str, points: Matrix | None) -> bool:
+        """If one of `points` is higher than this method's answer, that is forgotten."""
+        solution = vars(self)[method].solution if method in vars(self) else None
+        if solution is None or points is None or len(self._better[method]) >= _MOST_RESTARTS:
+            return False
+        with silently():
+            found = higher_points(solution, points)
+        self._better[method] += found
+        for stale in [method, *["posterior"] * (method == "map")] if found else ():
+            vars(self).pop(stale, None)
+        return bool(found)
 
     def confirm(self, point: np.ndarray) -> bool:
         """Check the likelihood at a point that data are to be simulated from. False if that has
         replaced the density."""
         with quietly():
-            routed = by_any_route(self.density, lambda density: verify(density, "mle", [point]))
+            routed = by_any_route(
+                self.density, lambda density: verify(density, "mle", [density.turned(point)])
+            )
         if routed.error:
             raise InputError(f"the model's density could not be confirmed: {routed.error}")
         return not self._replace(routed.density)
@@ -120,9 +158,15 @@ class Solver:
 
     def _optimum(self, density: Density, method: Literal["mle", "map"]) -> Optimum:
         options, like = self.options, getattr(self._like, method, None)
-        optimum = optimise(density, method, options.level, self.rng(method), options.profile, like)
+        how = options.level, self.rng(method), options.profile, like, self._better[method]
+        optimum = optimise(density, method, *how)
         if (solution := optimum.solution) is not None:
-            around = None if like else _beyond_the_limits(solution)
+            # Beside a pole, differences cannot check a gradient.
+            around = (
+                None
+                if like or solution.best.status == "unbounded"
+                else _beyond_the_limits(solution)
+            )
             verify(density, method, [solution.point], around)
         return optimum
 
@@ -135,6 +179,13 @@ class Solver:
             chosen = [points[-1]] if self._like else outermost(density, points)
             verify(sample.density, "posterior", chosen)
         return posterior
+
+
+def _spread_out(posterior: Posterior) -> Matrix | None:
+    """The draws, in an order in which any first few come from all over the chains."""
+    if (sample := posterior.sample) is None:
+        return None
+    return np.random.default_rng(0).permutation(sample.chains.points.reshape(sample.count, -1))
 
 
 def _beyond_the_limits(solution: Solution) -> list[Vector]:

@@ -1,0 +1,48 @@
+"""Cut each angle's circle open on the side away from its peaks.
+
+An angle is a parameter whose range is one period of the density, whatever its prior is called.
+"""
+
+import numpy as np
+
+from bayes_vs_mle import numerics
+from bayes_vs_mle.estimate.findings import withheld
+from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
+from bayes_vs_mle.marginal import IntractableError, Marginal
+from bayes_vs_mle.model import Density
+from bayes_vs_mle.numerics import Vector
+
+_CLEAR_OF_SEAM = 12.0  # standard errors
+
+
+def cut_opposite_peaks(density: Density, rng: np.random.Generator) -> Density:
+    """`density`, with the MLE of each angle in its declared range and far from the seam. The MAP
+    is as far from it, so the three answers can be compared by subtraction."""
+    if not density.periods.any():
+        return density
+    try:
+        found = [
+            _peak(density, name, rng) for name in ("mle", "map") if not withheld(density, name)
+        ]
+    except IntractableError:
+        return density
+    if not found or not (near := np.any([flags for _, flags in found], axis=0)).any():
+        return density
+    first, period = density.wrapped(found[0][0]), np.where(near, density.periods, 1.0)
+    gap = (found[-1][0] - first + period / 2) % period - period / 2
+    return density.centred_on(np.where(near, first + gap / 2, np.nan))
+
+
+def _peak(density: Density, name: str, rng: np.random.Generator) -> tuple[Vector, Vector]:
+    """The highest point, and flags for the angles whose seam is near it."""
+    marginal = Marginal(density, name)  # type: ignore[arg-type]
+    search = Multistart(marginal, rng, SearchBudget())
+    search.run()
+    point, errors = marginal.fill(search.maxima[0].point), np.zeros(density.size)
+    errors[marginal.kept] = np.linalg.norm(search.maxima[0].basis, axis=1)
+    gaps = np.minimum(point - density.lower, density.upper - point)
+    at_seam = gaps <= np.maximum(_CLEAR_OF_SEAM * errors, numerics.STEP * density.periods)
+    if (near := at_seam & (density.periods > 0)).any():  # The peak may lie just across it.
+        turned = Marginal(density.centred_on(np.where(near, point, np.nan)), marginal.name)
+        point = marginal.fill(numerics.maximise(turned.objective, point[marginal.kept]).point)
+    return point, near

@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 from audit_models import Case, build
-from audit_reference import Array, Reference, Sample
+from audit_reference import Array, Maxima, Reference, Sample
 from threadpoolctl import threadpool_limits
 
 import bayes_vs_mle as bvm
@@ -45,6 +45,7 @@ FAR_OUT = 13.0  # in `u`: some 400,000 natural units
 NOMINAL_ESS = 1000
 MISS, SURE_MISS = 4.5, 6.0  # in Monte Carlo errors; between them, a second fit decides
 SD_FACTORS = (1.25, 2.0)
+VARIANCE_CONVERGED = 0.1  # the relative error of the reference's variance
 CPU_SECONDS, AUDIT_SECONDS = 60, 600
 
 type Complaint = tuple[str, str]  # a verdict, and the numbers on both sides
@@ -141,12 +142,20 @@ class OptimumJudge:
         low, high = self.reference.box()
         levels = self.best[i] + np.array([-0.1, 0.1])
         levels = levels[(levels > low[i]) & (levels < high[i])]
-        return not levels.size or bool((self._depths(i, levels)[0] > 100 * LEVEL).all())
+        if not levels.size:
+            return True
+        return bool((self.top - self._profile(i, levels).value > 100 * LEVEL).all())
 
-    def _depths(self, index: Any, levels: Array) -> tuple[Array, Array, Array]:
-        index = np.broadcast_to(index, levels.shape)
-        found = self.reference.profile(self.method, index, levels, self.heavy, self.near)
-        return self.top - found.value, found.settled, found.out_of_range
+    def _profile(self, i: int, levels: Array) -> Maxima:
+        index = np.full(len(levels), i)
+        return self.reference.profile(self.method, index, levels, self.heavy, self.near)
+
+    def _follow(self, i: int, point: Array, end: float) -> tuple[float, Array]:
+        """The depth and point at `end` on the ridge through `point`, if too thin to find anew."""
+        for level in np.linspace(point[i], end, 13)[1:, None]:
+            found = self.reference.profile(self.method, np.array([i]), level, False, point)
+            point = found.point[0]
+        return float(self.top - found.value[0]), point
 
     def _ladder(self, i: int, start: float, side: float) -> Array:
         """Levels from `start` out towards the bound."""
@@ -160,18 +169,21 @@ class OptimumJudge:
     def _stays_within(self, i: int, levels: Array, allowed: float) -> Iterator[Complaint]:
         if not levels.size:
             return
-        for level, depth, settled, out_of_range in zip(
-            levels, *self._depths(i, levels), strict=True
-        ):
+        found = self._profile(i, levels)
+        previous = self.best
+        for k, (level, point) in enumerate(zip(levels, found.point, strict=True)):
             # Once the other parameters outrun the search, a fall is no evidence.
-            if out_of_range and (self.heavy or depth > allowed):
-                if not self.heavy:
-                    yield UNJUDGED, "out of range"
+            if found.out_of_range[k] and self.heavy:
                 return
+            depth = self.top - found.value[k]
+            if depth > allowed and self.heavy:
+                followed, point = self._follow(i, previous, level)
+                depth = min(depth, followed)
             if depth > allowed:
                 text = f"the depth is {depth:.4g} at {self._at(i, level):.6g}"
-                yield WRONG if settled else UNJUDGED, text
+                yield WRONG if found.settled[k] else UNJUDGED, text
                 return
+            previous = point
 
     def _spread(self) -> Iterator[Complaint]:
         reference = self.reference
@@ -221,24 +233,25 @@ class OptimumJudge:
             return
         end = reference.to_u(np.full(reference.size, limit))[i]
         nudge = side * 1e-4 * min(abs(end - start), 1)
-        (inside, outside), (settled, _), _ = self._depths(i, end + np.array([-nudge, nudge]))
+        levels = end + np.array([-nudge, nudge])
+        found = self._profile(i, levels)
+        depths = self.top - found.value
+        if self.heavy and depths[0] > CUT_OFF + DEPTH_TOLERANCE:
+            depths = np.minimum(depths, [self._follow(i, self.best, at)[0] for at in levels])
+        inside, outside = depths  # They differ where the profile jumps across the cut-off.
         if outside < CUT_OFF - DEPTH_TOLERANCE and not self._ends_own_peak(i, end):
             yield WRONG, f"the depth there is only {outside:.4g}"
         elif inside > CUT_OFF + DEPTH_TOLERANCE:
-            yield WRONG if settled else UNJUDGED, f"the depth there is {inside:.4g}"
+            yield WRONG if found.settled[0] else UNJUDGED, f"the depth there is {inside:.4g}"
         else:
-            levels = np.linspace(end, start, 12 if self.heavy else 5)[1:-1]
+            levels = np.linspace(start, end, 12 if self.heavy else 5)[1:-1]
             yield from self._stays_within(i, levels, CUT_OFF + CLEARLY / 2)
 
     def _ends_own_peak(self, i: int, end: float) -> bool:
         """Where other peaks are declared, the limit may be that of the estimate's own piece."""
         if "multimodal" not in self.codes or not np.isfinite(self.x).all():
             return False
-        point = self.u
-        for level in np.linspace(self.u[i], end, 9)[1:]:
-            found = self.reference.profile("mle", np.array([i]), np.array([level]), False, point)
-            point = found.point[0]
-        return bool(abs(self.top - found.value[0] - CUT_OFF) < DEPTH_TOLERANCE)
+        return abs(self._follow(i, self.u, end)[0] - CUT_OFF) < DEPTH_TOLERANCE
 
     def _other_pieces(self) -> Iterator[Complaint]:
         reference = self.reference
@@ -287,7 +300,7 @@ class OptimumJudge:
 
 
 def _posterior_misses(
-    reference: Reference, fit: bvm.Fit, sample: Sample
+    reference: Reference, fit: bvm.Fit, sample: Sample, heavy: bool = True
 ) -> dict[str, tuple[float, str]]:
     """For each number, its distance from the reference in Monte Carlo errors, and both sides."""
     misses = {}
@@ -301,7 +314,8 @@ def _posterior_misses(
             misses[f"{name}.{which}"] = (miss if np.isfinite(number) else np.nan, text)
         squares = (x - sample.mean(x)[0]) ** 2
         variance, error = sample.mean(squares)
-        if error < 0.05 * variance and not _declared(fit, "heavy_tail", name):
+        converged = error < VARIANCE_CONVERGED * variance
+        if (converged or not heavy) and not _declared(fit, "heavy_tail", name):
             kurtosis = sample.mean((squares / variance) ** 2)[0]
             factor = np.clip(1 + MISS * np.sqrt((kurtosis - 1) / (4 * NOMINAL_ESS)), *SD_FACTORS)
             ratio = estimate.error / np.sqrt(variance)
@@ -365,7 +379,7 @@ def _posterior(
         yield UNJUDGED, "the reference's weights are too uneven"
         return
     yield from _posterior_findings(reference, fit, samples[0])
-    runs = [_posterior_misses(reference, fit, sample) for sample in samples]
+    runs = [_posterior_misses(reference, fit, sample, heavy) for sample in samples]
     again = None
     for key, (miss, text) in runs[0].items():
         least = min(abs(run[key][0]) if key in run else 0 for run in runs)
@@ -426,7 +440,8 @@ class Outcome:
     def __str__(self) -> str:
         verdicts = dict(reversed(self.complaints))  # the first complaint of each kind
         found = " | ".join(f"{v.upper()}: {verdicts[v]}" for v in VERDICTS if v in verdicts)
-        return f"{self.seed} {self.description} | {found or 'right'}"
+        times = f"{self.library_seconds:.1f} + {self.audit_seconds:.1f} s"
+        return f"{self.seed} {self.description} ({times}) | {found or 'right'}"
 
 
 def audit(seed: int, verbose: bool = False, send: Callable[[Outcome], Any] = id) -> Outcome:
@@ -521,11 +536,13 @@ def main() -> None:
     for verdict in ("right", *VERDICTS):
         print(f"{verdict:>18} {counts[verdict]:5} {counts[verdict] / len(done):7.2%}")
     if timed := [o for o in done if np.isfinite(o.audit_seconds)]:
+        slowest = max(timed, key=lambda o: o.audit_seconds)
         worst = max(timed, key=lambda o: o.library_seconds)
         print(
             f"CPU seconds. Library: median {np.median([o.library_seconds for o in timed]):.2f}, "
             f"worst {worst.library_seconds:.1f} (seed {worst.seed}). "
-            f"Audit: mean {np.mean([o.audit_seconds for o in timed]):.2f}."
+            f"Audit: mean {np.mean([o.audit_seconds for o in timed]):.2f}, "
+            f"worst {slowest.audit_seconds:.1f} (seed {slowest.seed})."
         )
     sys.exit(any(counts[verdict] for verdict in (SILENT, CRASH, TIMEOUT, AUDIT_FAILED)))
 

@@ -195,7 +195,7 @@ class Reference:
         # Ridges that run to infinity are mostly diagonals in `u`.
         shift = (u.clip(low[:, None], high[:, None]) - u).sum(axis=2, keepdims=True)
         u = u + shift * rng.choice([0, 0, 1, -1], shape)
-        u += rng.normal(size=shape) * 10 ** rng.uniform(-4, 0.3, (*shape[:2], 1))
+        u += rng.normal(size=shape) * 10 ** rng.uniform(-6, 0.3, (*shape[:2], 1))
         prior = self.prior_points[rng.integers(PRIOR_DRAWS, size=shape[:2])]
         wide = self.anchors[0] + rng.normal(size=shape) * rng.choice([0.5, 2, 8], shape)
         elsewhere = np.where(rng.random(shape) < 0.5, prior, wide)
@@ -222,7 +222,8 @@ class Reference:
             u = self._candidates(low, high, anchors)
         else:
             u = np.repeat(np.broadcast_to(near, (boxes, self.size)), repeats, axis=0)[:, None]
-            u = u + 1e-3 * rng.normal(size=(len(low), POPULATION, self.size))
+            scales = np.geomspace(1e-8, 3e-3, POPULATION)[:, None]
+            u = u + scales * rng.normal(size=(len(low), POPULATION, self.size))
         low, high = low[:, None], high[:, None]
         u = u.clip(low, high)
         value = self.objective(method, self.to_x(u))
@@ -300,7 +301,10 @@ class Reference:
     def _anneal(self, count: int) -> Array:
         """Particles carried from the prior to the posterior, which find broad, low regions."""
         rng, power, u = self.rng, 0.0, self._from_prior(count)
+        # Under a very wide prior, every draw's likelihood may underflow.
+        u[: len(self.anchors)] = self.anchors
         prior, likelihood = self._densities(u)
+        likelihood[~np.isfinite(prior)] = -np.inf
         for _ in range(60):
             steps = (1 - power) * np.geomspace(1, 1e-24, 80)
             weights = np.exp(steps[:, None] * (likelihood - likelihood.max()))

@@ -192,14 +192,14 @@ class OptimumJudge:
             estimate = self.fit[name]
             if errors is not None and np.isfinite(errors[i]):
                 yield from self._normal(i, errors[i])
-            if self.method == "map" or np.isnan(estimate.value):
+            if self.method == "map":
                 continue
             if estimate.low > estimate.value or estimate.high < estimate.value:
                 yield WRONG, f"{name}: {estimate} does not hold its value"
                 continue
             for side, limit in ((-1, estimate.low), (1, estimate.high)):
                 if np.isnan(limit):
-                    if self.near is None:
+                    if self.near is None and not np.isnan(estimate.value):
                         yield WITHHELD, f"{name}: a limit is NaN in {estimate}"
                 elif estimate.interval != "calibrated":
                     for verdict, text in self._limit(i, side, limit):
@@ -225,7 +225,8 @@ class OptimumJudge:
 
     def _limit(self, i: int, side: int, limit: float) -> Iterator[Complaint]:
         reference = self.reference
-        start = float(np.clip(self.u[i], -FAR_OUT, FAR_OUT)) if np.isinf(self.x[i]) else self.u[i]
+        start = self.best[i] if np.isnan(self.x[i]) else self.u[i]
+        start = start if np.isfinite(self.x[i]) else np.clip(start, -FAR_OUT, FAR_OUT)
         start = max(start, -FAR_OUT) if self.x[i] == reference.low[i] == 0 else start
         bound = (reference.low if side < 0 else reference.high)[i]
         if limit == bound:

@@ -36,7 +36,7 @@ def on_a_small_budget(model):
 
 def with_a_broken_sampler(model):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(posterior, "_draw", None)
+        patch.setattr(posterior, "Strategy", None)
         return bvm.fit_posterior(model)
 
 

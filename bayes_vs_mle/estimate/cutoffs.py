@@ -36,8 +36,8 @@ class Cutoffs:
 
     depths: Mapping[int, Vector]
     constraints: int  # the active ones, which give the gamma law's shape when nothing else does
-    lattice: tuple[int, int]
-    seed: int
+    lattice: tuple[int, int] = _LATTICES[0]
+    seed: int = 0
     pivotal: bool = True
 
     @property

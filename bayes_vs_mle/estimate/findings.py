@@ -121,7 +121,7 @@ class Examined:
 
 def optimum_findings(fit: Examined) -> tuple[Finding, ...]:
     found = [finding for check in _CHECKS for finding in check(fit, *_NAMES[fit.method])]
-    return (*found, *model_error(fit.solution.marginal, fit.method))
+    return (*model_error(fit.solution.marginal, fit.method), *found)
 
 
 def _collapse(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:

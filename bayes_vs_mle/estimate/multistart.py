@@ -61,6 +61,7 @@ class Multistart:
         self._refining = budget.refining_seconds  # what is left of it
         self._grids: dict[int, Scan] = {}  # the last scan of each axis that oscillates
         self._reached: list[float] = []  # by ascents whose starts owed nothing to the best
+        self._heights: set[float] = set()  # of the regular maxima, so that images count once
         self._still_finding = False
 
     def run(self, hints: Sequence[LocalMaximum] = ()) -> None:
@@ -124,17 +125,18 @@ class Multistart:
         scanned, self._reached = None, [self.maxima[0].value]
         while turn < fewest or (turn < earned() and has_time()):
             source, point, independent = starts.varied(self.maxima[0], turn)
-            refines, before = self.others and turn % 2, self.others
+            refines, before = self.others and turn % 2, len(self._heights)
             closer = starts.least_squares(point, "lm", brief=True) if refines else None
             reached = self._try(source, point if closer is None else closer)
             self._reached += [reached] * independent
             turn += 1
-            newest = turn if self.others > before else newest
+            newest = turn if len(self._heights) > before else newest
             if turn == budget.starts:
                 scanned = self._scan_axes()
         if scanned is None or self.maxima[0].value > scanned + _SAME_TOP:
             self._scan_axes()
-        self._still_finding = self.others > _FEW_PEAKS and turn - newest < budget.for_each_found
+        is_recent = turn - newest < budget.for_each_found
+        self._still_finding = is_recent and len(self._heights) > _FEW_PEAKS
 
     def _scan_axes(self) -> float:
         """Through the best maximum, again while that improves. Gives the best value by then."""
@@ -257,6 +259,8 @@ class Multistart:
                 return
             if theirs > _NOISIER.at(ours) and best.value - NOISE_MARGIN * theirs < new.value:
                 del self.maxima[0]
+        if new.converged and new.is_isolated:
+            self._heights.add(round(new.value, 3))
         same = [other for other in self.maxima if not self._differ(other, new)]
         if self.maxima and not same and new.converged:
             self.others += 1

@@ -76,7 +76,7 @@ def optimise(
             log.record("identifiability", _outcome(found))
             if isinstance(found, Identifiability):
                 rugged, unsettled = search.others > 0, not (strict or futile)
-                sureness = rugged, unsettled, search.ranges, search.ordinary, search.unsearched()
+                sureness = rugged, unsettled, search.ranges, near.seconds_spent, search.ordinary, search.unsearched()
                 solution = Solution(near, tuple(search.maxima), found, *sureness)
                 profiled = _profiled(solution, profile) if method == "mle" else []
                 found = _intervals(solution, profiled, level, rng, like, strict)

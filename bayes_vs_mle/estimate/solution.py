@@ -23,6 +23,7 @@ class Solution:
     is_rugged: bool  # Ascents ended in more than one place.
     unsettled: bool  # Higher points kept appearing.
     ranges: PriorRanges
+    seconds: float  # estimated, for the search and the diagnosis
     ordinary: Vector  # a start, which lies beside no pole
     unsearched: Vector  # flags the coordinates in which new peaks were still turning up
 

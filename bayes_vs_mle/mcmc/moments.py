@@ -17,7 +17,7 @@ from bayes_vs_mle.numerics import TINY, Matrix, Vector
 
 NO_MEAN, _NO_VARIANCE = 1.05, 2.05  # orders, with a margin for the approximation
 _STEADY, _GROWING = 1.15, 0.2  # an order's growth from step to step; a quantity's, on a log scale
-_SUBSTEPS, _REMOTE_DEPTH, _REMOTE_SHARE = 12, 7.0, 0.5  # Draws seldom go deeper than that.
+_SUBSTEPS, _REMOTE_DEPTH = 12, 7.0  # Draws seldom go deeper than that.
 _MOST_POLES, _ZOOMS, _ZOOM_POINTS, _SMOOTH = 40, 16, 9, 1e-2  # the last: relative, over a bracket
 _BESIDE_POLE = (1e-4, 1e-6)  # shares of the first bracket
 
@@ -38,7 +38,7 @@ class Moments:
 def moments(geometry: Geometry, tails: Sequence[Tail], derived: bool) -> Moments:
     """With `derived`, the axes that were not walked are examined too, for the Deterministics."""
     density, peak = geometry.marginal.density, geometry.maxima[0].point
-    main, found = density.main, Moments.regular(density.main.size)
+    main, found = density.main, np.full(density.main.size, inf)
     known = ~main.uses_latent & ~main.uses_predictive & ~main.is_integer
     endless = known & np.isinf(np.subtract(*density.support(main)))
     functions = endless & (main.coordinate < 0) & derived
@@ -46,22 +46,24 @@ def moments(geometry: Geometry, tails: Sequence[Tail], derived: bool) -> Moments
     if functions.any() and len(tails) < 2 * len(peak):
         paths += rays(geometry)
     centre, poles = geometry.quantities(peak[None])[0], _MOST_POLES
+    beside = geometry.quantities(peak + geometry.maxima[0].basis.T) if paths else centre[None]
+    parts = np.array([((beside - centre) ** 2).sum(axis=0) / 2, np.zeros(main.size)])
     for tail in (path for path in paths if len(path.depths) > 1):
         points, reaches, depths = _subdivided(tail, peak)
         values = geometry.quantities(points)
         logs = np.log(abs(values - centre) + TINY)
         judged = endless if tail.bases else functions
         orders = _orders(tail.depths, logs[_SUBSTEPS::_SUBSTEPS])
-        found.orders[judged] = np.fmin(found.orders, orders)[judged]
-        found.remote[_is_remote(reaches, depths, logs) & (known if tail.bases else judged)] = True
+        found[judged] = np.fmin(found, orders)[judged]
+        parts = np.fmax(parts, _variance_parts(reaches, depths, values - centre))
         sizes = abs(values)
         bumps = (sizes[1:-1] > sizes[:-2]) & (sizes[1:-1] >= sizes[2:]) & functions
         for at, index in np.argwhere(bumps & (depths[1:-1, None] < OUT_OF_REACH)):
-            if poles and found.orders[index] > NO_MEAN:
+            if poles and found[index] > NO_MEAN:
                 order = _pole_order(geometry, points[at], points[at + 2], index)
-                found.orders[index], poles = min(found.orders[index], order), poles - 1
-    orders = np.where(found.orders < _NO_VARIANCE, found.orders, inf)
-    return Moments(orders, found.remote & np.isinf(orders))
+                found[index], poles = min(found[index], order), poles - 1
+    orders = np.where(found < _NO_VARIANCE, found, inf)
+    return Moments(orders, known & (parts[1] > parts[0]) & np.isinf(orders))
 
 
 def _subdivided(tail: Tail, peak: Vector) -> tuple[Matrix, Vector, Vector]:
@@ -85,14 +87,13 @@ def _orders(depths: Vector, logs: Matrix) -> Vector:
     return np.where(steady, np.maximum(powers[-1], powers[-2]), inf)
 
 
-def _is_remote(reaches: Vector, depths: Vector, logs: Matrix) -> Vector:
+def _variance_parts(reaches: Vector, depths: Vector, shifts: Matrix) -> Matrix:
+    """Two rows: each quantity's mean square along a path, within the draws' reach and beyond."""
     masses = np.exp(-depths) * np.gradient(reaches)
-    beyond = np.cumsum(masses[::-1])[::-1] / masses.sum()
-    squares = np.nan_to_num(2 * logs - depths[:, None], nan=-inf)
-    parts = np.exp(squares - squares.max(axis=0)) * np.gradient(reaches)[:, None]
-    moves = np.ptp(logs[_SUBSTEPS:], axis=0) > _GROWING
-    far = parts[beyond < np.exp(-_REMOTE_DEPTH)].sum(axis=0)
-    return moves & (far > _REMOTE_SHARE * parts.sum(axis=0))
+    masses /= masses.sum()
+    is_far = np.cumsum(masses[::-1])[::-1] < np.exp(-_REMOTE_DEPTH)
+    parts = np.nan_to_num(masses[:, None] * shifts**2)
+    return np.array([parts[~is_far].sum(axis=0), parts[is_far].sum(axis=0)])
 
 
 def _pole_order(geometry: Geometry, one: Vector, other: Vector, index: int) -> float:

@@ -91,7 +91,7 @@ def sample_posterior(
         if geometry and (reason := improper(geometry, solution, tails)):
             return Posterior(empty_fit(density, level, reason, log))
     if checks.spare_draws:
-        spent = _READING_SECONDS + (solution.marginal.seconds_spent if solution else 0.0)
+        spent = _READING_SECONDS + (solution.seconds if solution else 0.0)
         goal = replace(goal, spent=spent)
     strategy, known = Strategy(goal, rng, log), Moments.regular(density.main.size)
     if geometry is None or solution is None:

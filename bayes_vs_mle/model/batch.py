@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayes_vs_mle.backend import Program, batched
+from bayes_vs_mle.backend import Program
 from bayes_vs_mle.graph import Data
 from bayes_vs_mle.numerics import Matrix, Vector
 from bayes_vs_mle.runtime import log_fallback
@@ -25,7 +25,7 @@ class Batch:
         if _LEAST_GAIN * row_seconds > self.seconds:
             return
         try:
-            if found := batched(program):
+            if found := program.batched:
                 function, single = found.bind(data), program.bind(data)
                 expected = [single(probe)[0] for probe in probes]
                 if np.allclose(function(probes)[0], expected, _TOLERANCE, 0, equal_nan=True):

@@ -59,9 +59,10 @@ class BoxTransform:
         return points
 
     def log_jacobians(self, free: Matrix) -> Vector:
-        """For each row."""
+        """For each row; -inf where the point would overflow."""
         levels = free[:, self._index]
         odds = -abs(levels) - 2 * np.log1p(np.exp(-abs(levels)))
+        levels = np.where(levels < _LARGEST, levels, -inf)
         return (np.log(abs(self._span)) + np.where(self._both, odds, levels)).sum(axis=1)
 
     def _constrained(self, free: Matrix) -> tuple[Matrix, Matrix, Matrix]:

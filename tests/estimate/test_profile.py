@@ -54,7 +54,7 @@ def test_limits_match_the_closed_form_by_either_method(solution, index, walked):
     for side, end in ((-1, 0.01), (1, 20)):
         expected = optimize.brentq(lambda x: depth(index, x) - 2, profile.centre, end)
         assert profile.limit(side, 2.0) == pytest.approx(expected, rel=1e-5)
-    assert (len(profile.points) > 1) == walked
+    assert all(each.is_direct for each in profile.points[1:]) != walked
 
 
 def test_one_walk_leaves_no_trace_in_the_next(solution):

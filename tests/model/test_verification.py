@@ -166,7 +166,7 @@ def test_a_density_that_cannot_be_confirmed_gives_no_numbers(tmp_path):
 
 @pytest.mark.falls_back
 def test_our_own_failure_is_named_and_keeps_the_other_answers(monkeypatch, tmp_path):
-    monkeypatch.setattr(posterior, "_draw", None)
+    monkeypatch.setattr(posterior, "Strategy", None)
     monkeypatch.setattr(comparison, "data_views", None)
     result = bvm.compare(normal_mean())
     (finding,) = result.findings

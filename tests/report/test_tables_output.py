@@ -47,7 +47,7 @@ def comparison(estimate=USUAL, name="b", findings=(), others=(), **fields):
         for m in METHODS
     ]
     seen = dict.fromkeys(estimates, Diagnostics(2400, 1800, 1.002, 0.004))
-    draws = np.zeros((4, 1000, 1))
+    draws = np.zeros((4, 1000, len(estimates)))
     sampling = Sampling("NUTS", tuple(estimates), draws, 0, seen, Later(dict), Later(dict))
     fits[2] = replace(fits[2], sampling=sampling)
     details = map(Later.of, (Why({}), {}, None, ()))

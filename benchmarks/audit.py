@@ -79,7 +79,8 @@ class OptimumJudge:
     def complaints(self) -> Iterator[Complaint]:
         reference = self.reference
         collapse = "no_maximum" in self.codes and not np.isinf(self.x).any()
-        if (self.heavy or collapse) and reference.is_unbounded(self.method, self.heavy):
+        spike = reference.is_collapsing(self.method, self.peaks[0])
+        if spike or ((self.heavy or collapse) and reference.is_unbounded(self.method, self.heavy)):
             if "no_maximum" not in self.codes:
                 yield from self._local_maximum()
             return
@@ -119,6 +120,11 @@ class OptimumJudge:
             if not regular:
                 text = f"unbounded, and {self.x} is no peak: it climbs to {self._place(point)}"
                 yield UNJUDGED if kinked else WRONG, text
+                return
+        for peak in self.peaks[self.heights > self.height + HEIGHT_TOLERANCE]:
+            errors = self.reference.errors(self.method, self.reference.to_x(peak))
+            if errors is not None and np.isfinite(errors).all():
+                yield WRONG, f"value {self.x} is below the regular peak {self._place(peak)}"
                 return
         self.top, self.best, self.near = self.height, self.u, self.u
         yield from self._spread()

@@ -24,6 +24,7 @@ from scipy.special import expit, gammaln, logit, logsumexp
 type Array = np.ndarray
 
 NEAR, FAR = 30.0, 200.0  # how far `u` may go, at the two resolutions
+COLLAPSED = -16.0  # a scale's `u`, where only an exact fit can put it
 POPULATION, CANDIDATES = 16, 200
 CONVERGED = 1e-8  # the spread of a population's values
 AGREED = 3e-3  # between the maxima at two resolutions
@@ -260,6 +261,16 @@ class Reference:
         found = self.profile(method, np.array(index), np.array(ends), heavy)
         first, second = np.diff(found.value.reshape(-1, 3), axis=1).T
         return bool(((first > 0.05) & (second > 0.7 * first)).any())
+
+    def is_collapsing(self, method: str, u: Array) -> bool:
+        """Whether a search ended on a spike that only grows as a scale shrinks further."""
+        vanishing = np.eye(self.size)[self._log & (u < COLLAPSED)]
+        if not vanishing.size:
+            return False
+        wider = self.objective(method, self.to_x(u + 4 * vanishing))
+        narrower = self.objective(method, self.to_x(u - vanishing))
+        here = self.objective(method, self.to_x(u))
+        return bool(((here - wider > 0.1) & (narrower - here > 0.02)).any())
 
     def widths(self, method: str, x: Array) -> Array:
         """Along each axis, the step that first lowers the objective by a half, either way."""

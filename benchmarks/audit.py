@@ -28,6 +28,7 @@ from audit_reference import Array, Maxima, Reference, Sample
 from threadpoolctl import threadpool_limits
 
 import bayes_vs_mle as bvm
+from bayes_vs_mle.solve import Options, Solver, read_target
 
 SILENT, FALSE_ALARM, WITHHELD = "wrong in silence", "false alarm", "withheld"
 UNJUDGED, CRASH, TIMEOUT, AUDIT_FAILED = "unjudged", "crash", "timeout", "audit failed"
@@ -220,7 +221,11 @@ class OptimumJudge:
         ours, theirs = [error], [estimate.error]
         if self.method == "map":
             limits = estimate.value + REACH * error * np.array([-1, 1])
-            ours += list(limits.clip(reference.low[i], reference.high[i]))
+            limits = limits.clip(reference.low[i], reference.high[i])
+            ours += [
+                self._unless_cut_short(i, *pair)
+                for pair in zip(limits, (estimate.low, estimate.high), strict=True)
+            ]
             theirs += [estimate.low, estimate.high]
         misses = abs(np.subtract(ours, theirs)) / error / np.array([1, REACH, REACH])[: len(ours)]
         if not (misses < ERROR_TOLERANCE).all():
@@ -228,6 +233,17 @@ class OptimumJudge:
             # The curvature of a peak that is far from a parabola is rightly not quoted.
             if verdict == WRONG or "not_smooth" not in self.codes:
                 yield verdict, f"{reference.names[i]}: {estimate}, but the error is {error:.6g}"
+
+    def _unless_cut_short(self, i: int, limit: float, shown: float) -> float:
+        """`shown`, if the data's support ends there before `limit`."""
+        trials = np.tile(self.x, (2, 1))
+        trials[:, i] = shown + np.array([-1e-6, 1e-6]) * (limit - self.x[i])
+        inside, outside = np.isfinite(self.reference.objective(self.method, trials))
+        return (
+            shown
+            if inside and not outside and abs(shown - self.x[i]) < abs(limit - self.x[i])
+            else limit
+        )
 
     def _limit(self, i: int, side: int, limit: float) -> Iterator[Complaint]:
         reference = self.reference
@@ -411,6 +427,17 @@ def _piles_up_at_an_edge(reference: Reference) -> bool:
     return sample.mean((abs(reference.to_u(sample.x)) > FAR_OUT).any(axis=1))[0] > 0.5
 
 
+def _turns(case: Case) -> Array:
+    """How far the library has turned each angle's range. Where to cut a circle is a convention, so
+    the reference adopts it."""
+    names = [p.name for p in case.parameters]
+    if "phase" not in names:
+        return np.zeros(len(names))
+    density = read_target(case.model, Options())
+    turns = Solver(density, Options()).density.lower - density.lower
+    return np.nan_to_num([turns[density.main.labels.index(name)] for name in names])
+
+
 def judge(case: Case, fits: list[bvm.Fit]) -> list[Complaint]:
     """What is not right in these fits. The posterior's reference gains from the optima's peaks."""
 
@@ -424,7 +451,7 @@ def judge(case: Case, fits: list[bvm.Fit]) -> list[Complaint]:
 
     complaints = []
     with np.errstate(all="ignore"):
-        reference = Reference(case)
+        reference = Reference(case, _turns(case))
         for fit in fits:
             found = examine(fit, heavy=False) and examine(fit, heavy=True)
             if not found:

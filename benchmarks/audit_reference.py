@@ -98,7 +98,8 @@ class Sample:
 
 
 class Reference:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, turns: Any = 0.0) -> None:
+        """`turns` move the ranges of angles."""
         model, self.rng = case.model, np.random.default_rng(0)
         self.names = [p.name for p in case.parameters]
         self.size = len(self.names)
@@ -108,11 +109,13 @@ class Reference:
         )
         self._logit = (self.low == 0) & (self.high == 1)
         self._log = (self.low >= 0) & ~self._logit
+        self.low, self.high, self._turns = self.low + turns, self.high + turns, turns
 
         variables, (observed,) = [model[name] for name in self.names], model.observed_RVs
         data, points = model.rvs_to_values[observed], [pt.dscalar() for _ in variables]
         self._likelihood = _batched(pm.logp(observed, data).sum(), variables)
-        self._prior = _batched(sum(map(pm.logp, variables, points)), points)
+        prior = _batched(sum(map(pm.logp, variables, points)), points)
+        self._prior = lambda x: prior(x - turns)  # An angle's prior is uniform.
         self._block = max(BLOCK // data.data.size, 400)
         self._priors = [change_dist_size(v, PRIOR_DRAWS) for v in variables]
         self._draw = pm.compile([], self._priors, random_seed=0, mode="FAST_COMPILE")
@@ -252,7 +255,9 @@ class Reference:
         """Whether some profile still rises, by a steady amount, at an open end of its range."""
         index, ends = [], []
         for i, side in product(range(self.size), (-1, 1)):
-            end = self.to_u(side * self.ceiling if side > 0 else self.low, 16)[i]
+            end = self.to_u(
+                side * self.ceiling if side > 0 else self.low, NEAR if self._logit[i] else 16
+            )[i]
             if abs(self.box()[side > 0][i]) >= NEAR:
                 index += [i] * 3
                 ends += [end - 4 * side, end - 2 * side, end]
@@ -299,7 +304,7 @@ class Reference:
 
     def _from_prior(self, count: int) -> Array:
         draws = [np.column_stack(self._draw()) for _ in range(0, count, PRIOR_DRAWS)]
-        return self.to_u(np.vstack(draws)[:count])
+        return self.to_u(np.vstack(draws)[:count] + self._turns)
 
     def _densities(self, u: Array) -> tuple[Array, Array]:
         """The log prior in `u`, and the log likelihood."""

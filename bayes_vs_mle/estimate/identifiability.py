@@ -197,8 +197,13 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
             return profile.deepest(side)[0] < FLAT_DEPTH
         # If the estimate is very large, the deviance rises only close to the limit.
         margin = min(_NEAR_END * room, 4 * abs(limits[side]))
-        margin = margin if margin > 1e-9 * room else _NEAR_END * room
-        return at(side, room - margin).depth < FLAT_DEPTH
+        margin = (
+            margin
+            if margin > _ROUNDING * room * (limits[side] in profile.bounds)
+            else _NEAR_END * room
+        )
+        margin = np.floor(margin) if profile.whole else margin
+        return profile.at(limits[side] - side * margin).depth < FLAT_DEPTH
 
     flat = {side: room for side, room in rooms.items() if stays_flat(side, room)}
     share = 1 if profile.whole else 0.5

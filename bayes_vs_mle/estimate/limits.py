@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle import numerics
-from bayes_vs_mle.estimate.profile import Profile, ProfilePoint
+from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile, ProfilePoint
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.numerics import Vector
 
@@ -23,7 +23,6 @@ _MOST_ROUNDS, _MOST_RIVALS = 5, 3
 _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
 _NEAR_PARABOLA = (0.75, 1.33)  # the limit's distance, as a share of the Hessian's
-_RIVAL_REACH = 6.0  # in its own standard errors
 _SCATTER_SECONDS, _SCATTER_POINTS, _MOST_SCATTERED = 2e-3, (50, 1000), 12  # the last: coordinates
 
 
@@ -43,38 +42,68 @@ def verified_limit(
     """Unless `thorough`, a limit of the direct method, which meets the conditions for one by
     construction, gets no fresh ascents."""
     objective, bound = solution.marginal.objective, profile.bounds[side > 0]
+    doubt: Doubt = "unconfirmed"
     for _ in range(_MOST_ROUNDS):
         level = profile.limit(side, cutoff)
         if profile.met_pole(side, level):
             return Limit(bound, doubt="unbounded")
-        if level == bound or not isfinite(level):
-            return Limit(level, doubt=None if level == bound else "unconfirmed")
+        if level == bound:
+            return Limit(level)
         inside = profile.last_inside(side, level, cutoff * (1 + _DEPTH_MISS))
         if inside.is_direct and not thorough:
             return Limit(level, inside.point)
+        if not isfinite(level):
+            break
         noise = numerics.rounding_error(objective, inside.point)
         miss = max(_DEPTH_MISS * cutoff, min(numerics.NOISE_MARGIN * noise, _NOISIEST * cutoff))
         jumps, tested = inside.depth < cutoff - miss, level
         if jumps:
             past = _PAST_JUMP * min(abs(level - profile.centre) or profile.scale, profile.scale)
             tested += side * (1 if profile.whole else min(past, abs(bound - level) / 2))
-        found = _afresh(solution, profile, tested, cutoff, inside)
-        if further := next((each for each in found if each.depth < cutoff - miss), None):
-            profile.adopt(further)
+        fresh = _afresh(solution, profile, tested, cutoff, inside)
+        if further := next(
+            (each for each in fresh if _refutes(solution, each, cutoff - miss)), None
+        ):
+            _check_for_rival(solution, profile, further, cutoff)
+            profile.adopt(inside := further)
         elif noise > _NOISIEST * cutoff:
-            return Limit(nan, doubt="imprecise")
-        elif jumps and not _can_jump(solution, profile):
-            return Limit(nan, doubt="unconfirmed")
+            doubt = "imprecise"
+            break
+        elif jumps and not _is_edge(solution, profile, inside, tested):
+            break
         else:
             return Limit(level, inside.point)
-    return Limit(nan, doubt="unconfirmed")
+    # Far along a ridge to infinity, overflow ends every ascent; but the ridge has shown its end.
+    return (
+        Limit(bound) if profile.has_levelled_off(side, inside, cutoff) else Limit(nan, None, doubt)
+    )
 
 
-def _can_jump(solution: Solution, profile: Profile) -> bool:
-    """In a smooth model, a profile that leaps past the cut-off shows only that an ascent failed."""
-    marginal = solution.marginal
-    has_edges = marginal.objective.constraints or marginal.objective.integer.any()
-    return bool(has_edges or profile.axis < 0 or marginal.density.has_jumps(marginal.name))
+def _refutes(solution: Solution, found: ProfilePoint, cutoff: float) -> bool:
+    if not found.depth < cutoff:
+        return False
+    noise = numerics.rounding_error(solution.marginal.objective, found.point)
+    return found.depth + numerics.NOISE_MARGIN * noise < cutoff
+
+
+def _check_for_rival(
+    solution: Solution, profile: Profile, further: ProfilePoint, cutoff: float
+) -> None:
+    """A point on the slope of a peak that the search missed sends the search there."""
+    objective, best = solution.marginal.objective, solution.best
+    if profile.strict and best.is_isolated and not solution.rivals(cutoff):
+        peak = numerics.maximise(objective, further.point)
+        if peak.converged and numerics.are_separate(objective, best, peak, _DEPTH_MISS):
+            raise NotMaximumError(BetterPoint(peak.point))
+
+
+def _is_edge(solution: Solution, profile: Profile, inside: ProfilePoint, beyond: float) -> bool:
+    """Whether the profile has cause to leap past the cut-off; if not, an ascent has failed."""
+    marginal, objective = solution.marginal, solution.marginal.objective
+    if profile.axis < 0 or objective.integer.any() or marginal.density.has_jumps(marginal.name):
+        return True
+    point = np.where(np.arange(objective.size) == profile.axis, beyond, inside.point)
+    return bool(objective.constraints and (objective.constraints.sides(point)[1] < 0).any())
 
 
 def _afresh(
@@ -82,10 +111,10 @@ def _afresh(
 ) -> Iterator[ProfilePoint]:
     marginal, best = solution.marginal, solution.best
     yield profile.afresh(level)
+    if any(rival.is_isolated for rival in solution.rivals(cutoff)):
+        return  # The interval is that of the peak shown, as the finding says.
     for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:
-        own, slopes = profile.quantity.gradient(rival.point, rival.basis)
-        if not 0 < _RIVAL_REACH * np.linalg.norm(slopes) < abs(level - own):
-            yield profile.afresh(level, rival.point)
+        yield profile.afresh(level, rival.point)
     low, high = np.multiply(_NEAR_PARABOLA, profile.scale * sqrt(2 * cutoff))
     is_plain = inside.is_direct and low < abs(level - profile.centre) < high
     if (is_plain and not solution.is_rugged) or not 1 < len(best.point) <= _MOST_SCATTERED:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_vs_mle import numerics
 from bayes_vs_mle.estimate.ranges import PriorRanges
+from bayes_vs_mle.estimate.rounding import pulled_back, trusted_box
 from bayes_vs_mle.estimate.scan import Scan, refined
 from bayes_vs_mle.estimate.starts import Starts
 from bayes_vs_mle.marginal import Marginal
@@ -22,6 +23,7 @@ _NEGLIGIBLE_DEPTH, _MOST_MAXIMA = 12.0, 24  # A maximum this far below the best 
 _ROUGH = numerics.AscentOptions(gain=1e-4, iterations=60)
 _SAME_RIDGE, _WIDEST_TIE, _SAME_POINT = 1e-4, 0.5, 1e-6  # differences in value; relative, in place
 _SAME_TOP = 0.5  # A rough ascent that ends this close to the best in value has found it again.
+_SAME_LOW = 2e-3  # Two that end this close are on one ridge.
 _FEW_PEAKS, _SCATTERED = 3, 4
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
@@ -62,6 +64,7 @@ class Multistart:
         self._grids: dict[int, Scan] = {}  # the last scan of each axis that oscillates
         self._reached: list[float] = []  # by ascents whose starts owed nothing to the best
         self._heights: set[float] = set()  # of the regular maxima, so that images count once
+        self._low: list[float] = []  # the values of maxima that were too low to keep
         self._still_finding = False
 
     def run(self, hints: Sequence[LocalMaximum] = ()) -> None:
@@ -76,6 +79,7 @@ class Multistart:
                 self._try("a trust region", self._starts.least_squares(start, "trf"))
             self._try("the start", start)
         if self._budget.explore:
+            self.ranges.box = trusted_box(self._marginal, self.maxima[0], self.ordinary)
             self._explore()
             self._add_images()
         if (best := self.maxima[0]).status == "stalled":
@@ -85,7 +89,8 @@ class Multistart:
             self._marginal.log.record("Nelder-Mead", _outcome(better))
 
     def maximise_from(self, source: str, point: Vector, basis: Matrix | None = None) -> float:
-        self._add(found := self._with_pole(numerics.maximise(self._objective, point, basis)))
+        found = numerics.maximise(self._objective, point, basis)
+        self._add(found := self._with_pole(pulled_back(self._marginal, found, self.ordinary)))
         self._marginal.log.record(f"ascent from {source}", _outcome(found))
         return found.value
 
@@ -207,10 +212,10 @@ class Multistart:
         best = self.maxima[0]
         found = [best.point] if best.converged and best.is_isolated else []
         for source in found:
-            for image in self._starts.images(source):
-                alike = abs(self._objective.value(image) - best.value) < TIE.absolute
-                repeated = alike and any(np.allclose(image, x, _SAME_POINT, 0) for x in found)
-                if alike and not repeated and len(found) < _MOST_MAXIMA:
+            images = np.array([*self._starts.images(source)]).reshape(-1, len(source))
+            for image in images[abs(self._marginal.values(images) - best.value) < TIE.absolute]:
+                repeated = any(np.allclose(image, x, _SAME_POINT, 0) for x in found)
+                if not repeated and len(found) < _MOST_MAXIMA:
                     found.append(image)
                     if not self._is_known(image, best.value):
                         self.maximise_from("a mirror image", image)
@@ -235,7 +240,9 @@ class Multistart:
         if not self._is_known(rough.point, rough.value):
             if self._matters(rough, best) or not best.converged:
                 return self.maximise_from(source, rough.point, rough.basis)
-            self.others += rough.converged and not self._objective.on_bound(rough.point).any()
+            if rough.converged and not self._objective.on_bound(rough.point).any():
+                self.others += all(abs(rough.value - low) > _SAME_LOW for low in self._low)
+                self._low.append(rough.value)
             outcome = f"ended far below the best, at {rough.value:.8g}"
         self._marginal.log.record(f"ascent from {source}", outcome)
         return rough.value
@@ -249,7 +256,10 @@ class Multistart:
         return bool(depth <= _NEGLIGIBLE_DEPTH)
 
     def _add(self, new: LocalMaximum) -> None:
-        if self._is_known(new.point, new.value + GAIN.absolute):
+        low, high = self.ranges.box
+        is_noise = ((new.point < low) | (new.point > high)).any()
+        is_noise = is_noise and numerics.rounding_error(self._objective, new.point) > _SAME_RIDGE
+        if (is_noise and self.maxima) or self._is_known(new.point, new.value + GAIN.absolute):
             return
         if self.maxima and new.status != "unbounded":
             # Far out in Student's degrees of freedom, say, rounding error alone can seem a gain.

@@ -76,15 +76,24 @@ def optimise(
             log.record("identifiability", _outcome(found))
             if isinstance(found, Identifiability):
                 rugged, unsettled = search.others > 0, not (strict or futile)
-                sureness = rugged, unsettled, search.ranges, near.seconds_spent, search.ordinary, search.unsearched()
+                sureness = (
+                    rugged,
+                    unsettled,
+                    search.ranges,
+                    near.seconds_spent,
+                    search.ordinary,
+                    search.unsearched(),
+                )
                 solution = Solution(near, tuple(search.maxima), found, *sureness)
                 profiled = _profiled(solution, profile) if method == "mle" else []
                 found = _intervals(solution, profiled, level, rng, like, strict)
             if not isinstance(found, BetterPoint):
                 break
+            count = len(search.maxima)
             search.maximise_from("a profile's higher point", found.point)
-            # If that found no better regular maximum, the next profiles must not restart again.
-            restarts, futile = restarts + 1, search.maxima[0] is best
+            # If that found no new regular maximum, the next profiles must not restart again.
+            is_rival = len(search.maxima) > count and search.maxima[-1].status != "unbounded"
+            restarts, futile = restarts + 1, search.maxima[0] is best and not is_rival
     except IntractableError as error:
         log.record("setting up the objective", f"given up, as {error}")
         reason = intractable(density, method, str(error))

@@ -7,6 +7,7 @@ point starting from its neighbours, until the limit is bracketed for Brent's met
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import copysign, inf, isfinite, nan, sqrt
 
 import numpy as np
@@ -20,7 +21,8 @@ from bayes_vs_mle.numerics import GAIN, TIE, LocalMaximum, Matrix, Vector
 FLAT_DEPTH = 1e-5  # A depth below this counts as none.
 _HIGHER, _NOISE_MARGIN = 1e-4, 10  # Above the maximum by this, and by so many rounding errors.
 _HIGHER_STILL, _POLE_REACH = 0.05, 0.01  # with no restart left; past a limit, as a share of it
-_LARGEST = 1e300
+_LEVEL_SPAN, _LEVEL_RISE = 4.0, 0.02  # a factor on the way out; a share of the cut-off over that
+_WIDE_BRACKET = 100.0  # a ratio of two levels
 _HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
 _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
@@ -74,7 +76,7 @@ class Profile:
         known: Sequence[ProfilePoint] = (),
         also: Vector | None = None,
     ) -> None:
-        self._objective, self._maximum, self._strict = marginal.objective, maximum, strict
+        self._objective, self._maximum, self.strict = marginal.objective, maximum, strict
         self.index, self.quantity = index, marginal.quantity(index)
         self.axis = int(marginal.coordinate[index])  # -1 for a quantity that is no coordinate
         self._held = np.arange(self._objective.size) == self.axis
@@ -88,7 +90,12 @@ class Profile:
         top = ProfilePoint(self.centre, 0.0, maximum.point, basis, maximum.diverging)
         self.points = [*known] or [top]
         self._poles: list[float] = []  # levels at which the objective is unbounded
-        self._adopted = False
+        self._adopted, self._start = False, marginal.start
+
+    @cached_property
+    def _ordinary(self) -> float:
+        """The quantity's size at the model's start."""
+        return size if isfinite(size := abs(self.quantity.value(self._start))) else 0.0
 
     def _own_scale(self) -> float:
         objective, maximum, point = self._objective, self._maximum, self._maximum.point
@@ -137,9 +144,25 @@ class Profile:
         self.points, self._adopted = [*self.points, better], True
 
     def last_inside(self, side: int, level: float, cutoff: float) -> ProfilePoint:
-        """The point nearest to `level` whose depth is within the cut-off."""
-        inside = (each for each in self._side(side) if each.depth <= cutoff)
-        return min(inside, key=lambda each: (abs(each.level - level), -side * each.level))
+        """The point within the cut-off that is nearest to `level`; with none, the outermost."""
+        inside = [each for each in self._side(side) if each.depth <= cutoff]
+        if not isfinite(level):
+            return max(inside, key=lambda each: side * each.level)
+        return min(inside, key=lambda each: abs(each.level - level))
+
+    def has_levelled_off(self, side: int, last: ProfilePoint, cutoff: float) -> bool:
+        """Whether the depth had all but stopped rising by `last`, on the way to a bound that no
+        ridge can reach, or to infinity."""
+        bound = self.bounds[side > 0]
+
+        def progress(each: ProfilePoint) -> float:
+            gone, left = abs(each.level - self.centre), abs(bound - each.level)
+            return gone if left == inf else 1 / (left or numerics.TINY)
+
+        behind = (p for p in self._side(side) if _LEVEL_SPAN * progress(p) < progress(last))
+        before = max(behind, key=progress, default=None)
+        rise = last.depth - before.depth if before else inf
+        return rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2)
 
     def met_pole(self, side: int, limit: float) -> bool:
         """Whether the regular branch ended at `limit`, or the walk rose above the maximum."""
@@ -160,7 +183,7 @@ class Profile:
         return bool(numerics.pole_at(objective, found.point, top, found.depth < -_HIGHER).any())
 
     def _unless_higher(self, found: ProfilePoint) -> ProfilePoint:
-        if self._strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self._noise(found):
+        if self.strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self._noise(found):
             raise NotMaximumError(BetterPoint(found.point))
         return found
 
@@ -242,14 +265,14 @@ class Profile:
 
     def _walk(self, side: int, cutoff: float) -> float:
         bound = self.bounds[side > 0]
-        room, inside, before = abs(bound - self.centre), 0.0, 0.0
+        room, inside, before, last_rise = abs(bound - self.centre), 0.0, 0.0, 0.0
         least = 10 * numerics.BOUND_MARGIN + GAIN.relative * self.scale * (self.axis < 0)
         least = max(least, 2 * numerics.EPSILON * abs(self.centre))
         if (self._diverges and room == inf) or room <= least:
             return bound
         distance = self.scale * sqrt(cutoff / 2)
         if self._adopted:
-            last = self.last_inside(side, bound if room < inf else side * _LARGEST, cutoff)
+            last = self.last_inside(side, bound, cutoff)
             inside, before = abs(last.level - self.centre), last.depth
             distance = _OVERSHOOT * inside or distance
         for turn in range(_MOST_STEPS):
@@ -263,8 +286,10 @@ class Profile:
                 return bound  # It was flat until rounding error took over.
             if found.depth >= cutoff:
                 return self._crossing(cutoff, self.centre + side * inside, found.level)
-            far = distance > _FAR * max(abs(self.centre), self.scale)
-            flat = abs(found.depth - before) < _UNCHANGED * cutoff
+            flat = (rise := abs(found.depth - before)) < _UNCHANGED * cutoff
+            # From an estimate near zero, the profile starts flat and only then rises.
+            far = distance > _FAR * max(abs(self.centre), self.scale, self._ordinary)
+            far, last_rise = far and rise <= max(last_rise, FLAT_DEPTH), rise
             if distance == room or (flat and (far or self._noise(found) > _NOISY)):
                 return bound
             growth = _OVERSHOOT * sqrt(cutoff / max(found.depth, GAIN.absolute))
@@ -283,6 +308,11 @@ class Profile:
                 middle = (inside + outside) // 2
                 inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
             return inside
+        while (
+            abs(inside) > _WIDE_BRACKET * abs(outside) and abs(inside) > _FAR * self._ordinary > 0
+        ):
+            middle = inside / _WIDE_BRACKET  # From a huge estimate, halving would take too long.
+            inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
         # A penalty cannot place the end of a derived quantity's range as finely.
         coarse = self.at(outside).depth == inf and (self.axis < 0 or outside in self._poles)
         span = min(abs(outside - self.centre), max(abs(inside), abs(outside)))

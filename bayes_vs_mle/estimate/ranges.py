@@ -18,6 +18,7 @@ class PriorRanges:
 
     def __init__(self, marginal: Marginal) -> None:
         self._marginal, self._objective = marginal, marginal.objective
+        self.box = np.array([self._objective.floor, self._objective.ceiling])  # not to be left
 
     @cached_property
     def draws(self) -> Matrix:
@@ -31,11 +32,15 @@ class PriorRanges:
 
     def knots(self, index: int, centre: float) -> Vector:
         """Sorted values that split the prior about evenly, within two that hold it and `centre`."""
-        low, high = self._objective.floor[index], self._objective.ceiling[index]
+        low, high = self.box[:, index]
         drawn = self.draws[:, index]
         reach = _WIDENING * np.ptp(drawn) or _FLAT_WIDENING * max(abs(centre), abs(drawn[0]), 1.0)
         ends = [min(drawn.min() - reach, centre), max(drawn.max() + reach, centre)]
-        ends = [low, high] if np.isfinite(high - low) else ends
+        ends = (
+            [low, high]
+            if np.isfinite(self._objective.upper - self._objective.lower)[index]
+            else ends
+        )
         return np.unique(np.clip([*drawn, *ends], low, high))
 
     def inner(self, index: int, centre: float, shares: Vector) -> Vector:
@@ -59,7 +64,7 @@ class PriorRanges:
 
     def _valid(self, index: int, levels: Vector) -> Vector:
         objective = self._objective
-        levels = np.clip(levels, objective.floor[index], objective.ceiling[index])
+        levels = np.clip(levels, *self.box[:, index])
         return np.round(levels) if objective.integer[index] else levels
 
     def scattered(self, centre: Vector, count: int, rng: np.random.Generator) -> Matrix:

@@ -21,6 +21,7 @@ _SPREADS = (0.3, 1.0, 2.0)  # of the noise on a start's logarithm
 _AROUND_POWERS, _AROUND_LOG_BOUND = (0.5, 1.5), 3.0  # of ten, in standard errors; on a log scale
 _DATA_CHANCES = (0.2, 0.9)  # that a bounded or an unbounded coordinate takes a data value
 _MOST_FLIPPED, _MOST_RELABELLED = 12, 6  # coordinates tried singly; entries of a swapped vector
+_MOST_SWAPPED = 6  # coordinates
 _HUGE, _UNKNOWN_MARGIN = 1e100, -1e10  # stand in for a residual and a margin that are undefined
 _LINEAR = 1e-9  # a relative second difference of the residuals
 _FEW_CALLS, _MOST_CALLS, _FIT_SECONDS = 30, 3000, 0.3
@@ -171,13 +172,15 @@ class Starts:
         return self._valid(np.where(flipped, -point, point))
 
     def images(self, point: Vector) -> Iterator[Vector]:
-        """Common symmetries: changes of sign, and one swap of neighbours in all vectors alike."""
+        """Common symmetries: changes of sign, swaps of scalars, and one swap of neighbours in all
+        vectors alike."""
         singles = list(np.eye(len(point), dtype=bool)) if len(point) <= _MOST_FLIPPED else []
         pairs = (one | other for one, other in combinations(singles, 2))
         for flipped in (~self._box.bounded, *singles, *pairs):
             image = self._valid(np.where(flipped, -point, point))
             if (image != point).any() and not self._objective.on_bound(image)[flipped].any():
                 yield image
+        yield from self._swapped(point)
         arrays = self._density.variables(self._marginal.fill(point))
         vectors = {rv.name: arrays[rv.name] for rv in self._density.model.free_RVs if rv.ndim}
         for length in set(map(len, vectors.values())) & set(range(2, _MOST_RELABELLED + 1)):
@@ -185,6 +188,22 @@ class Starts:
                 order = [*range(first), first + 1, first, *range(first + 2, length)]
                 swapped = {k: array[order] for k, array in vectors.items() if len(array) == length}
                 yield self._valid(self._density.point(arrays | swapped)[self._marginal.kept])
+
+    def _swapped(self, point: Vector) -> Iterator[Vector]:
+        """One or two pairs of coordinates exchanged, and perhaps a weight p taken to 1 - p."""
+        low, high, size = self._objective.lower, self._objective.upper, len(point)
+        if size > _MOST_SWAPPED:
+            return
+        fits = (low[:, None] < point) & (point < high[:, None])
+        pairs = [[i, j] for i, j in combinations(range(size), 2) if fits[i, j] and fits[j, i]]
+        doubles = (one + other for one, other in combinations(pairs, 2) if not {*one} & {*other})
+        is_weight = (low == 0) & (high == 1)
+        for moved in (*pairs, *doubles):
+            image = point.copy()
+            image[moved] = point[np.reshape(moved, (-1, 2))[:, ::-1].ravel()]
+            yield (image := self._valid(image))
+            if is_weight.any():
+                yield np.where(is_weight, 1 - image, image)
 
 
 def feasible_start(density: Density, rng: np.random.Generator) -> Vector:

@@ -16,6 +16,7 @@ _UNVISITED_DRAWS, _LEAST_MISSED = 8.0, 0.002  # effective draws that a region wa
 _MISSED_ON_PATH = 0.02  # The Laplace approximation along a path is rough.
 _TRUSTED_ESS = 800
 _SECONDS, _SECONDS_IF_SUSPECT = 0.03, 2.0  # estimated, beyond the first points
+_MOST_ROUNDS, _ERROR_NOISE = 60, 0.03  # of adapting to a variance; the relative error that ends it
 _FEW_COORDINATES = 4  # So few are always worth the longer time.
 
 
@@ -54,12 +55,20 @@ def missed_on_paths(geometry: Geometry, tails: Sequence[Tail], sample: Sample) -
     return flags
 
 
-def weighted_errors(sampler: ImportanceSampler) -> Matrix:
-    """Two rows: each main quantity's standard deviation, and the Monte Carlo error of that."""
-    weights = sampler.weights
-    values, weights = sampler.geometry.quantities(sampler.points[weights > 0]), weights[weights > 0]
-    values = values - values[weights.argmax()]
-    squares = (values - weights @ values) ** 2
-    variance = weights @ squares
-    noise = np.linalg.norm(weights[:, None] * (squares - variance), axis=0)
-    return np.array([np.sqrt(variance), noise / 2 / np.sqrt(variance)])
+def weighted_errors(sampler: ImportanceSampler, wanted: Vector) -> Matrix:
+    """Two rows: each main quantity's standard deviation, and the Monte Carlo error of that. The
+    proposal is adapted to the far regions that decide the `wanted` ones."""
+    deadline = sampler.seconds + (_SECONDS_IF_SUSPECT if sampler.ess >= _TRUSTED_ESS else 0)
+    for _ in range(_MOST_ROUNDS):
+        points, weights = sampler.points[(weights := sampler.weights) > 0], weights[weights > 0]
+        values = sampler.geometry.quantities(points)
+        values = values - values[weights.argmax()]
+        squares = (values - weights @ values) ** 2
+        variance = weights @ squares
+        parts = weights[:, None] * (squares / variance - 1)
+        noise = np.linalg.norm(parts, axis=0) / 2
+        worst = np.nan_to_num(noise * wanted).argmax()
+        if not (wanted[worst] and noise[worst] > _ERROR_NOISE and sampler.seconds < deadline):
+            break
+        sampler.add_at(points[parts[:, worst].argmax()])
+    return np.sqrt(variance) * np.array([np.ones_like(noise), noise])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from math import isinf, nan
+from math import isfinite, isinf, nan
 
 import arviz as az
 import numpy as np
@@ -133,6 +133,8 @@ def summary_table(
     for label, estimate in estimates.items():
         if not np.isclose(estimate.error, table.loc[label, "sd"], _SAME_ERROR, 0):
             table.loc[label, ["sd", "mcse_sd", "mcse_mean"]] = np.nan
+            if isfinite(estimate.error):
+                table.loc[label, "sd"] = estimate.error
             if not isinf(estimate.error):
                 table.loc[label, "mean"] = np.nan
     return table

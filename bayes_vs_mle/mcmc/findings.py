@@ -75,16 +75,12 @@ def heavy_tail(sample: Sample, moments: Moments, errors: Vector) -> Iterator[Fin
                 f"The posterior of {listed(labels)} has so heavy a tail that it has {missing}."
             )
             yield Finding("heavy_tail", labels, f"{message} {advice}", "posterior")
-    for chosen, source in (
-        (np.isfinite(errors), "comes from importance sampling"),
-        (~np.isfinite(errors), "is withheld"),
-    ):
-        if labels := labelled(moments.remote & chosen):
-            message = (
-                f"The standard deviation of {listed(labels)} is set by a far tail that the draws "
-                f"seldom reach, so it {source}. {advice}"
-            )
-            yield Finding("heavy_tail", labels, message, "posterior")
+    if labels := labelled(moments.remote & np.isnan(errors)):
+        message = (
+            f"The standard deviation of {listed(labels)} is withheld: it is set by a far tail that "
+            f"the draws seldom reach. {advice}"
+        )
+        yield Finding("heavy_tail", labels, message, "posterior")
 
 
 def missed_mass(geometry: Geometry, flags: Vector) -> Iterator[Finding]:

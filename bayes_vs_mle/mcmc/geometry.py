@@ -79,10 +79,19 @@ class Geometry:
     def values(self, free: Matrix) -> Vector:
         """`objective` at each row."""
         points, inner = self.points(free), self.marginal.objective
-        inside = ((inner.lower <= points) & (points <= inner.upper)).all(axis=1)
+        inside = self.is_trusted(points)
         values = np.full(len(free), -np.inf)
         values[inside] = self.marginal.values(inner.clip(points[inside]))
         return values + self.box.log_jacobians(free)
+
+    def is_trusted(self, points: Matrix) -> Vector:
+        """Flags the parameters' rows that lie in the box, and clear of rounding error."""
+        (low, high), inner = self._ranges.box, self.marginal.objective
+        low, high = (
+            np.where(low == inner.floor, inner.lower, low),
+            np.where(high == inner.ceiling, inner.upper, high),
+        )
+        return ((low <= points) & (points <= high)).all(axis=-1)
 
     def quantities(self, free: Matrix) -> Matrix:
         """The main quantities at each row. Those that use a latent variable mean nothing."""

@@ -158,7 +158,9 @@ def _errors(sample: Sample, known: Moments, weigher: ImportanceSampler | None) -
     errors = sample.values.reshape(sample.count, -1).std(axis=0, ddof=1)
     doubtful = known.remote
     if weigher is not None and weigher.ess >= _LEAST_WEIGHTS:
-        weighted, noise = weighted_errors(weigher)
+        weighted, noise = weighted_errors(
+            weigher, np.isinf(known.orders) & np.isfinite(sample.ess_bulk)
+        )
         is_precise = noise < _ERROR_PRECISION * weighted
         differs = abs(errors - weighted) > np.maximum(_ERROR_PRECISION * weighted, 2 * noise)
         errors = np.where(is_precise & (differs | doubtful), weighted, errors)

@@ -169,7 +169,7 @@ def walk(geometry: Geometry, peak: LocalMaximum, index: int, side: int) -> Tail:
 def _is_rounding(geometry: Geometry, found: LocalMaximum, fall: float) -> bool:
     """Whether a step's fall may be rounding error, as when a scale nears the data's last digit."""
     inner, point = geometry.marginal.objective, geometry.parameters(found.point)
-    if (inner.on_bound(point) & ~inner.integer).any():
+    if (inner.on_bound(point) & ~inner.integer).any() or not geometry.is_trusted(point):
         return True
     return _NOISIEST < numerics.rounding_error(inner, point) > abs(fall) / numerics.NOISE_MARGIN**2
 

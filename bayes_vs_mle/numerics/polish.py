@@ -28,13 +28,17 @@ _MOST_SIMPLEX_SIZE, _SIMPLEX_RUNS, _SIMPLEX_CALLS, _SIMPLEX_SECONDS = 20, 3, 100
 
 
 def maximise(
-    objective: Objective, start: Vector, basis: Matrix | None = None, integers: bool = True
+    objective: Objective,
+    start: Vector,
+    basis: Matrix | None = None,
+    integers: bool = True,
+    diverging: Vector | None = None,
 ) -> LocalMaximum:
     """`basis` holds likely standard errors, if known. Without `integers`, those stay at `start`."""
     if integers and objective.integer.any():
         start, basis = ascend_integers(objective, start).point, None
     natural = objective.boxed()
-    found = ascend(objective, start, AscentOptions(warm=basis is not None), basis)
+    found = ascend(objective, start, AscentOptions(warm=basis is not None), basis, None, diverging)
     for turn in range(1, _MOST_ASCENTS + 1):
         if not isfinite(found.value):
             break

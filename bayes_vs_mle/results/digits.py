@@ -8,6 +8,7 @@ from math import ceil, floor, inf, isfinite, isnan, log10
 from bayes_vs_mle.results.estimate import Estimate
 
 MISSING = "n/a"
+_SAMPLED, _LOPSIDED = ("equal-tailed", "hdi"), 3.0
 _MOST_NOISE, _ALIKE = 2.0, 3.0  # in units of the last digit; a ratio of the two limits' noise
 
 
@@ -30,13 +31,15 @@ def resolution(estimates: Iterable[Estimate]) -> float:
         if not 0 < estimate.error < inf:
             # A lopsided interval's short side sets the digits, unless the value all but touches it.
             found += [s / 2 for s in sides if max(found, default=0) / 50 < s < inf]
+        if estimate.interval in _SAMPLED:  # A far tail must not hide the median's digits.
+            found += [side for side in sides if 0 < side < min(found, default=0) / _LOPSIDED]
         sizes += found
     return min(sizes, default=inf)
 
 
 def typical_noise(estimate: Estimate, ess: float = 1000) -> Estimate:
     """The Monte Carlo errors of a posterior whose draws are gone, taking each side as normal."""
-    if estimate.interval not in ("equal-tailed", "hdi"):
+    if estimate.interval not in _SAMPLED:
         return Estimate()
     below, above = (abs(end - estimate.value) / 2 for end in (estimate.low, estimate.high))
     sizes = 1.25 * min(below, above), 0.71 * estimate.error, 2.7 * below, 2.7 * above

@@ -189,7 +189,10 @@ def test_a_ratio_has_an_open_profile_and_no_mean():
     result, z2 = bvm.compare(model), stats.chi2(1).ppf(0.95)
     fieller = np.roots([1 - z2, -6, 9 - z2]).max()
     assert limits(result.mle["ratio"]) == close([fieller, np.inf], 1e-4)
-    assert [(f.code, f.labels) for f in result.findings] == [("open_interval", ("ratio",)), ("heavy_tail", ("ratio",))]
+    assert [(f.code, f.labels) for f in result.findings] == [
+        ("open_interval", ("ratio",)),
+        ("heavy_tail", ("ratio",)),
+    ]
     assert_mean(result.posterior, "a", 3)
 
 

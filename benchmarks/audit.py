@@ -349,8 +349,15 @@ def _posterior_misses(
     return misses
 
 
-def _declared(fit: bvm.Fit, code: str, label: str) -> bool:
-    return any(finding.code == code and label in finding.labels for finding in fit.findings)
+def _declared(fit: bvm.Fit, code: str, label: str, words: str = "") -> bool:
+    named = (finding for finding in fit.findings if label in finding.labels)
+    return any(finding.code == code and words in finding.message for finding in named)
+
+
+def _far_tail(estimate: bvm.Estimate, name: str) -> Iterator[Complaint]:
+    """The reference may itself miss so light a tail, so it cannot refute the finding."""
+    if np.isnan(estimate.error):
+        yield WITHHELD, f"{name}: the standard deviation is NaN"
 
 
 def _has_variance(reference: Reference, i: int) -> bool:
@@ -370,7 +377,9 @@ def _has_variance(reference: Reference, i: int) -> bool:
 
 def _posterior_findings(reference: Reference, fit: bvm.Fit, sample: Sample) -> Iterator[Complaint]:
     for i, name in enumerate(reference.names):
-        heavy_tail = _declared(fit, "heavy_tail", name)
+        heavy_tail = _declared(fit, "heavy_tail", name, "has no")
+        if _declared(fit, "heavy_tail", name, "far tail"):
+            yield from _far_tail(fit[name], name)
         if heavy_tail and _has_variance(reference, i) and not reference.is_unbounded("mle", True):
             yield FALSE_ALARM, f"heavy_tail, but {name} has a variance"
     if "multimodal" in _codes(fit):

@@ -92,6 +92,10 @@ class Program:
             return _INTERPRETED_OVERHEAD * len(self.steps)
         return sum(map(_overhead, self.steps)) // 10
 
+    def arrays(self, data: Data) -> list[Any]:
+        """The values of its data and its constants."""
+        return [*map(data.get, self.roots), *self._constants]
+
     def seconds(self, entries: int) -> float:
         """For one call. It is counted, not timed, so that one seed gives one result."""
         return _CALL_SECONDS + _OPERATION_SECONDS * self._operations + _ENTRY_SECONDS * entries
@@ -110,7 +114,7 @@ class Program:
     def entries_touched(self, data: Data, *inputs: Any) -> int:
         """Roughly the arithmetic in one call: for each step, the size of its largest array."""
         arrays, program = self._arrays
-        given: list[Any] = [*inputs, *map(data.get, self.roots), *self._constants]
+        given: list[Any] = [*inputs, *self.arrays(data)]
         sizes = dict.fromkeys(program.outputs, max(map(np.size, given)))
         # An untaken branch may be impossible to evaluate, and a failure is the fit's to find.
         with suppress(Exception), np.errstate(all="ignore"):

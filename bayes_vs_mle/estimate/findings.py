@@ -12,13 +12,14 @@ from bayes_vs_mle.estimate.limits import Doubt, Limit
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import MOST_PARAMETERS, Marginal
 from bayes_vs_mle.model import Density, MismatchError, Quantities
-from bayes_vs_mle.numerics import Vector
+from bayes_vs_mle.numerics import Vector, rounding_error
 from bayes_vs_mle.results.digits import listed, number
 from bayes_vs_mle.results.estimate import Finding, FindingCode, Method, wilks_depth
 from bayes_vs_mle.runtime import summary
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
 _RIVAL_DEPTH, _AS_HIGH = 2.0, 1e-4  # below the best maximum: the least that is reported, and a tie
+_TOO_NOISY = 0.01  # rounding error in the objective, which can pass for a flat direction
 _ELSEWHERE, _ELSEWHERE_RELATIVE = 0.1, 1e-6  # a quantity's change, in errors and in its value
 
 
@@ -221,6 +222,7 @@ def _rivals(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     solution = fit.solution
     values, errors = solution.diagnosis.values, solution.diagnosis.errors
     rivals = solution.rivals(max(wilks_depth(fit.level), _RIVAL_DEPTH))
+    rivals = [each for each in rivals if each.is_isolated or not _is_within_limits(fit, each.point)]
     others = np.array([solution.marginal.quantities(rival.point) for rival in rivals])
     allowed = _ELSEWHERE * np.nan_to_num(errors) + _ELSEWHERE_RELATIVE * abs(values)
     if rivals and (differ := (abs(others - values) > allowed) & ~fit.main.uses_latent).any():
@@ -236,12 +238,22 @@ def _rivals(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
         yield fit.finding("multimodal", differ.any(axis=0), message)
 
 
+def _is_within_limits(fit: Examined, point: Vector) -> bool:
+    """A point on a curved ridge may seem a separate peak, but the intervals then take it in."""
+    values = fit.solution.marginal.quantities(point)
+    ends = ((low.value, values[at], high.value) for at, (low, high) in fit.limits.items())
+    return bool(fit.limits) and not any(x < low or x > high for low, x, high in ends)
+
+
 def _failure(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     solution, diagnosis, status = fit.solution, fit.solution.diagnosis, fit.solution.best.status
     unsure = fit.main.is_parameter & ~diagnosis.regular
     unsure = unsure if unsure.any() else fit.main.is_parameter
     stalled = solution.unsettled or (status == "stalled" and not diagnosis.unidentified)
-    if status == "imprecise" and not diagnosis.unidentified:
+    is_noise = rounding_error(solution.marginal.objective, solution.best.point) > _TOO_NOISY
+    if (status == "imprecise" and not diagnosis.unidentified) or (
+        is_noise and diagnosis.unidentified
+    ):
         message = (
             f"Precision ran out: rounding error in the {objective} is as large as the uncertainty "
             "of {labels}. Centre and rescale the data."

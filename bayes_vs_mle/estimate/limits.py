@@ -93,7 +93,11 @@ def _check_for_rival(
     objective, best = solution.marginal.objective, solution.best
     if profile.strict and best.is_isolated and not solution.rivals(cutoff):
         peak = numerics.maximise(objective, further.point)
-        if peak.converged and numerics.are_separate(objective, best, peak, _DEPTH_MISS):
+        if (
+            peak.converged
+            and peak.is_isolated
+            and numerics.are_separate(objective, best, peak, _DEPTH_MISS)
+        ):
             raise NotMaximumError(BetterPoint(peak.point))
 
 

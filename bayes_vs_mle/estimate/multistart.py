@@ -198,7 +198,8 @@ class Multistart:
             if index not in self._grids or not self._grids[index].is_resolved:
                 self._grids[index] = scan
         else:  # Far outside the prior's range, some frequency fits any data.
-            scan = scan.joined(scanned(self.ranges.outer(index, centre, shares[::4])))
+            more = self.ranges.outer(index, centre, shares[::4])
+            scan = scan.joined(scanned(np.append(more, self.ranges.landmarks(index, count // 4))))
         peaks, here = scan.peaks(), np.searchsorted(scan.levels, centre)
         if is_maximum and peaks.size:
             peaks = np.delete(peaks, abs(peaks - here).argmin())

@@ -90,6 +90,7 @@ class Profile:
         top = ProfilePoint(self.centre, 0.0, maximum.point, basis, maximum.diverging)
         self.points = [*known] or [top]
         self._poles: list[float] = []  # levels at which the objective is unbounded
+        self._overflows: list[float] = []  # levels that a ridge reaches only past overflow
         self._adopted, self._start = False, marginal.start
 
     @cached_property
@@ -126,6 +127,9 @@ class Profile:
         if self._is_pole(found):  # The walk keeps to the regular branch, for as long as it lasts.
             self._poles.append(level)
             return ProfilePoint(level, inf, near.point)
+        if isfinite(found.depth) and numerics.is_out_of_range(self._objective, found.point):
+            self._overflows.append(level)
+            return ProfilePoint(level, inf, near.point)
         self.points += [self._unless_higher(found)] * isfinite(found.depth)
         return found
 
@@ -134,7 +138,9 @@ class Profile:
         top = self.points[0] if start is None else ProfilePoint(self.centre, 0.0, start)
         guesses = self._guesses(level, top, None) if start is None else [start]
         found = self._solved(level, top, guesses)
-        return replace(found, depth=inf) if self._is_pole(found) else self._unless_higher(found)
+        if self._is_pole(found) or numerics.is_out_of_range(self._objective, found.point):
+            return replace(found, depth=inf)
+        return self._unless_higher(found)
 
     def adopt(self, better: ProfilePoint) -> None:
         """Go on from a point that `afresh` found, forgetting the lower ones that led astray."""
@@ -161,7 +167,9 @@ class Profile:
 
         behind = (p for p in self._side(side) if _LEVEL_SPAN * progress(p) < progress(last))
         before = max(behind, key=progress, default=None)
-        rise = last.depth - before.depth if before else inf
+        rise = (
+            last.depth - before.depth if before else last.depth if last.depth < FLAT_DEPTH else inf
+        )
         return rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2)
 
     def met_pole(self, side: int, limit: float) -> bool:
@@ -282,15 +290,21 @@ class Profile:
             distance = max(round(distance), inside + 1) if self.whole else distance
             found = self.at(bound if distance == room else self.centre + side * distance)
             noise = self._noise(found) if before < FLAT_DEPTH and inside else 0.0
-            if noise > max(cutoff * _UNCHANGED, found.depth / _NOISE_MARGIN):
+            is_noise = noise > max(cutoff * _UNCHANGED, found.depth / _NOISE_MARGIN)
+            if is_noise and noise > _NOISE_MARGIN * self._noise(self.points[0]):
                 return bound  # It was flat until rounding error took over.
             if found.depth >= cutoff:
-                return self._crossing(cutoff, self.centre + side * inside, found.level)
+                level = self._crossing(cutoff, self.centre + side * inside, found.level)
+                last = self.last_inside(side, level, cutoff * (1 + _UNCHANGED))
+                overflowed = any(side * (each - last.level) > 0 for each in self._overflows)
+                is_open = overflowed and self.has_levelled_off(side, last, cutoff)
+                return bound if is_open else level
             flat = (rise := abs(found.depth - before)) < _UNCHANGED * cutoff
             # From an estimate near zero, the profile starts flat and only then rises.
             far = distance > _FAR * max(abs(self.centre), self.scale, self._ordinary)
             far, last_rise = far and rise <= max(last_rise, FLAT_DEPTH), rise
-            if distance == room or (flat and (far or self._noise(found) > _NOISY)):
+            is_noise = flat and self._noise(found) > max(_NOISY, self._noise(self.points[0]))
+            if distance == room or (flat and far) or is_noise:
                 return bound
             growth = _OVERSHOOT * sqrt(cutoff / max(found.depth, GAIN.absolute))
             growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_FLAT if flat else _GROWTH[1])
@@ -314,7 +328,9 @@ class Profile:
             middle = inside / _WIDE_BRACKET  # From a huge estimate, halving would take too long.
             inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
         # A penalty cannot place the end of a derived quantity's range as finely.
-        coarse = self.at(outside).depth == inf and (self.axis < 0 or outside in self._poles)
+        coarse = self.at(outside).depth == inf and (
+            self.axis < 0 or outside in self._poles + self._overflows
+        )
         span = min(abs(outside - self.centre), max(abs(inside), abs(outside)))
         step = copysign((_PENALTY_MISS if coarse else _ROOT_PRECISION) * span, outside - inside)
         if inside == self.centre and excess(inside + 100 * step) > 0:

@@ -62,15 +62,22 @@ class PriorRanges:
         ahead, behind = (origins + sign * distances * (-1) ** turn for sign in (1, -1))
         return self._valid(index, np.where((low < ahead) & (ahead < high), ahead, behind))
 
+    def landmarks(self, index: int, count: int) -> Vector:
+        """Up to `count` numbers from the data that the coordinate could take."""
+        found, (low, high) = self._marginal.density.landmarks, self.box[:, index]
+        found = found[(low < found) & (found < high)]
+        return self._valid(index, found[:: 1 + len(found) // max(count, 1)])
+
     def _valid(self, index: int, levels: Vector) -> Vector:
         objective = self._objective
         levels = np.clip(levels, *self.box[:, index])
         return np.round(levels) if objective.integer[index] else levels
 
     def scattered(self, centre: Vector, count: int, rng: np.random.Generator) -> Matrix:
-        """Points whose coordinates come independently from those two kinds of grid."""
+        """Points whose coordinates come independently from those kinds of grid."""
         columns = []
         for index, level in enumerate(centre):
             grids = (grid(index, level, rng.random(count)) for grid in (self.inner, self.outer))
-            columns.append(rng.choice(np.concatenate(list(grids)), count))
+            marks = np.resize(found := self.landmarks(index, count), count // 2 * bool(found.size))
+            columns.append(rng.choice(np.concatenate([*grids, marks]), count))
         return np.transpose(columns)

@@ -17,6 +17,7 @@ _MISSED_ON_PATH = 0.02  # The Laplace approximation along a path is rough.
 _TRUSTED_ESS = 800
 _SECONDS, _SECONDS_IF_SUSPECT = 0.03, 2.0  # estimated, beyond the first points
 _MOST_ROUNDS, _ERROR_NOISE = 60, 0.03  # of adapting to a variance; the relative error that ends it
+_MOST = 0.75  # of a variance
 _FEW_COORDINATES = 4  # So few are always worth the longer time.
 
 
@@ -56,8 +57,9 @@ def missed_on_paths(geometry: Geometry, tails: Sequence[Tail], sample: Sample) -
 
 
 def weighted_errors(sampler: ImportanceSampler, wanted: Vector) -> Matrix:
-    """Two rows: each main quantity's standard deviation, and the Monte Carlo error of that. The
-    proposal is adapted to the far regions that decide the `wanted` ones."""
+    """Three rows: each main quantity's standard deviation, the Monte Carlo error of that, and the
+    probability of the tail that holds most of its variance. The proposal is adapted to the far
+    regions that decide the `wanted` ones."""
     deadline = sampler.seconds + (_SECONDS_IF_SUSPECT if sampler.ess >= _TRUSTED_ESS else 0)
     for _ in range(_MOST_ROUNDS):
         points, weights = sampler.points[(weights := sampler.weights) > 0], weights[weights > 0]
@@ -71,4 +73,7 @@ def weighted_errors(sampler: ImportanceSampler, wanted: Vector) -> Matrix:
         if not (wanted[worst] and noise[worst] > _ERROR_NOISE and sampler.seconds < deadline):
             break
         sampler.add_at(points[parts[:, worst].argmax()])
-    return np.sqrt(variance) * np.array([np.ones_like(noise), noise])
+    order = np.argsort(-squares, axis=0)
+    shares = np.cumsum(np.take_along_axis(weights[:, None] * squares, order, 0), axis=0) / variance
+    tails = np.cumsum(weights[order], axis=0)[(shares > _MOST).argmax(axis=0), range(len(noise))]
+    return np.array([np.sqrt(variance), np.sqrt(variance) * noise, tails])

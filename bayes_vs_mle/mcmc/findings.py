@@ -42,7 +42,8 @@ def _is_far(tail: Tail) -> bool:
 
 
 def improper_far_out(geometry: Geometry, tails: Sequence[Tail]) -> Iterator[Finding]:
-    if far := [tail for tail in tails if tail.is_improper and _is_far(tail)]:
+    far = [tail for tail in tails if tail.is_improper and _is_far(tail)]
+    if far and not geometry.marginal.density.simulation.has_proper_prior:
         labels = _moved_by(geometry, [tail.coordinate for tail in far])
         message = (
             f"Strictly, the posterior does not exist: far out in {listed(labels)}, its density "
@@ -75,12 +76,13 @@ def heavy_tail(sample: Sample, moments: Moments, errors: Vector) -> Iterator[Fin
                 f"The posterior of {listed(labels)} has so heavy a tail that it has {missing}."
             )
             yield Finding("heavy_tail", labels, f"{message} {advice}", "posterior")
-    if labels := labelled(moments.remote & np.isnan(errors)):
-        message = (
-            f"The standard deviation of {listed(labels)} is withheld: it is set by a far tail that "
-            f"the draws seldom reach. {advice}"
-        )
-        yield Finding("heavy_tail", labels, message, "posterior")
+    for chosen, how in ((np.isfinite(errors), "is"), (np.isnan(errors), "is withheld, as it is")):
+        if labels := labelled(moments.remote & chosen):
+            message = (
+                f"The standard deviation of {listed(labels)} {how} set by a far tail that the "
+                f"draws seldom reach. {advice}"
+            )
+            yield Finding("heavy_tail", labels, message, "posterior")
 
 
 def missed_mass(geometry: Geometry, flags: Vector) -> Iterator[Finding]:

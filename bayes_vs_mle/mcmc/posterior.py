@@ -44,6 +44,8 @@ _MOST_INTEGERS_SLICED = 8
 _MOST_WEIGHED, _WEIGHED_SECONDS = 20, 1e-4  # coordinates, and one point's cost, for the weights
 _FEW_COORDINATES, _FEW_PEAKS = 6, 3  # Resampling is then quicker than NUTS's retries; or than NUTS.
 _LEAST_WEIGHTS, _ERROR_PRECISION = 200, 0.1  # their ESS; relative, in a standard deviation
+# A variance that lies in a tail of this probability gets a finding; in the second, no number.
+_REMOTE, _UNFATHOMED = 1e-5, 1e-10
 _READING_SECONDS = 0.05  # estimated, for building any model's density
 _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are worked out
 
@@ -99,7 +101,7 @@ def sample_posterior(
     else:
         found += [*improper_far_out(geometry, tails), *unsearched(geometry, solution)]
         is_due = checks.every_tail or any(tail.rises_again for tail in tails)
-        if is_due and _can_weigh(geometry) and not any(tail.is_improper for tail in tails):
+        if is_due and _can_weigh(geometry) and not any(improper_far_out(geometry, tails)):
             weigher = ImportanceSampler(geometry, tails, *rng.spawn(1))
             sample, peaks, missed = _cross_checked(solution, weigher, strategy)
         else:
@@ -107,7 +109,7 @@ def sample_posterior(
             missed = missed_on_paths(geometry, tails, sample)
         found += missed_mass(geometry, missed)
         known = moments(geometry, tails, checks.derived_moments)
-    errors = _errors(sample, known, weigher)
+    errors, known = _errors(sample, known, weigher)
     failed = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
     found += [*unreliable(sample, goal), *heavy_tail(sample, known, errors)]
     found += [*multimodal(sample, peaks), *failed[:1]]
@@ -153,19 +155,24 @@ def _cross_checked(
     return sample, peaks, missed
 
 
-def _errors(sample: Sample, known: Moments, weigher: ImportanceSampler | None) -> Vector:
-    """The standard deviations: those of the draws, unless the tails that they miss matter."""
+def _errors(
+    sample: Sample, known: Moments, weigher: ImportanceSampler | None
+) -> tuple[Vector, Moments]:
+    """The standard deviations: those of the draws, unless the tails that they miss matter. The
+    weights, where there are any, are the better judge of which tails are remote."""
     errors = sample.values.reshape(sample.count, -1).std(axis=0, ddof=1)
-    doubtful = known.remote
+    withheld, varies = known.remote, np.isinf(known.orders) & np.isfinite(sample.ess_bulk)
     if weigher is not None and weigher.ess >= _LEAST_WEIGHTS:
-        weighted, noise = weighted_errors(
-            weigher, np.isinf(known.orders) & np.isfinite(sample.ess_bulk)
-        )
-        is_precise = noise < _ERROR_PRECISION * weighted
+        weighted, noise, tails = weighted_errors(weigher, varies)
+        is_precise = varies & (noise < _ERROR_PRECISION * weighted)
         differs = abs(errors - weighted) > np.maximum(_ERROR_PRECISION * weighted, 2 * noise)
-        errors = np.where(is_precise & (differs | doubtful), weighted, errors)
-        doubtful = doubtful & ~is_precise
-    return np.select([doubtful | (known.orders < NO_MEAN), known.orders < inf], [nan, inf], errors)
+        errors = np.where(is_precise & (differs | known.remote), weighted, errors)
+        withheld = np.where(
+            is_precise, tails < _UNFATHOMED, withheld | (varies & (tails < _REMOTE))
+        )
+        known = replace(known, remote=withheld | (is_precise & (tails < _REMOTE)))
+    missing = [withheld | (known.orders < NO_MEAN), known.orders < inf]
+    return np.select(missing, [nan, inf], errors), known
 
 
 def _draw(

@@ -24,6 +24,7 @@ from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, summa
 _TAPE_TOLERANCE = 1e-7  # relative
 _TAPE_GAIN = 0.7  # a tape is used if it takes less than this share of NumPy's time
 _QUANTITY_ENTRIES = 20  # the arithmetic for one quantity, or for one coordinate's prior
+_MOST_LANDMARKS = 1000  # from each array
 _MOST_DESCRIBED = 6  # values in a message
 
 
@@ -204,6 +205,18 @@ class Density:
     @property
     def observed(self) -> dict[str, np.ndarray]:
         return {name: self.data[root] for name, root in self.blueprint.symbolic.observed.items()}
+
+    @cached_property
+    def landmarks(self) -> Vector:
+        """Some of the numbers in the data, covariates included: likely places for a narrow peak."""
+        arrays = self.blueprint.objectives.value("mle").arrays(self.data)
+        vectors = [
+            x for x in arrays if isinstance(x, np.ndarray) and x.size > 1 and x.dtype.kind in "fi"
+        ]
+        found = np.concatenate(
+            [[0.0], *(x.flat[:: 1 + x.size // _MOST_LANDMARKS] for x in vectors)]
+        )
+        return np.unique(found[np.isfinite(found)])
 
     @property
     def observations(self) -> int:

@@ -18,7 +18,7 @@ def constrain_one(
     """One bounded coordinate, its derivative, and the log Jacobian's derivative and value."""
     ratio = exp(min(level, _LARGEST))
     if not both:
-        return origin + span * ratio, span * ratio, 1.0, level
+        return origin + span * ratio, span * ratio, 1.0, level if level < _LARGEST else -inf
     left = 1 / (1 + ratio)
     point = high - span * left if level > 0 else origin + span * ratio * left
     log_jacobian = log(span) - abs(level) - 2 * log1p(exp(-abs(level)))
@@ -77,8 +77,7 @@ class BoxTransform:
         if len(self.rows) > _LOOPED:
             point[self._index], gap, rest = self._constrained(free[self._index])
             slopes[self._index], gradient[self._index] = gap * rest, 2 * rest - 1
-            logs = np.log(abs(self._span)) + free[self._index] + 2 * np.log(rest)
-            return point, slopes, float(logs.sum()), gradient
+            return point, slopes, float(self.log_jacobians(free[None])[0]), gradient
         for at, *row in self.rows:
             point[at], slopes[at], gradient[at], more = constrain_one(free.item(at), *row)
             total += more

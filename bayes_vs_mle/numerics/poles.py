@@ -10,17 +10,37 @@ import numpy as np
 
 from bayes_vs_mle.numerics.differences import Vector
 from bayes_vs_mle.numerics.objective import Objective
+from bayes_vs_mle.numerics.tolerances import AS_ZERO
 
 _NEAR, _MIDDLE, _FAR = 1e-6, 1e-5, 1e-4  # shares of the line
 _LEAST_POWER, _STRAIGHT = 1e-3, 0.1  # k; and how much it may change between those shares
 _WITHIN_GAP, _STILL_RISING = 0.2, 0.6  # a share of the gap; the share of a pole's fall there
+_HUGE, _LARGER = 1e120, 1e5
 _NO_GAP = 1e-10  # relative to the point: rounding has stopped the approach
 
 
 def pole_at(objective: Objective, point: Vector, ordinary: Vector, stalled: bool) -> Vector:
     """Flags the coordinates that lead to it. An ascent that has not `stalled` must have come as
     near as rounding allows, since a support's edge can hold a maximum close to a pole."""
-    line, none = (ordinary - point) * ~objective.integer, np.zeros(len(point), bool)
+    line = (ordinary - point) * ~objective.integer
+    found = _pole_along(objective, point, line, stalled)
+    # Other coordinates may bend the fall over the whole line, but not over a small part of it.
+    return found if found.any() else _pole_along(objective, point, _FAR * line, stalled)
+
+
+def is_out_of_range(objective: Objective, point: Vector) -> bool:
+    """Whether an ascent has been stopped by the range of floating-point numbers, on a ridge along
+    which a coordinate shrinks or grows without end."""
+    if not (abs(point) < _HUGE).all():
+        return True
+    if not (tiny := objective.on_bound(point) & (abs(point) < AS_ZERO)).any():
+        return False
+    larger = np.where(tiny, point * _LARGER, point)
+    return abs(objective.value(larger) - objective.value(point)) > _LEAST_POWER
+
+
+def _pole_along(objective: Objective, point: Vector, line: Vector, stalled: bool) -> Vector:
+    none = np.zeros(len(point), bool)
     top, near, middle = (objective.value(point + t * line) for t in (0, _NEAR, _MIDDLE))
     if not (isfinite(power := (near - middle) / log(_MIDDLE / _NEAR)) and power > _LEAST_POWER):
         return none

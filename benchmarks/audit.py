@@ -28,6 +28,7 @@ from audit_reference import Array, Maxima, Reference, Sample
 from threadpoolctl import threadpool_limits
 
 import bayes_vs_mle as bvm
+from bayes_vs_mle.estimate import Solution, Walk
 from bayes_vs_mle.solve import Options, Solver, read_target
 
 SILENT, FALSE_ALARM, WITHHELD = "wrong in silence", "false alarm", "withheld"
@@ -43,6 +44,7 @@ CUT_OFF = REACH**2 / 2
 HEIGHT_TOLERANCE, DEPTH_TOLERANCE, CLEARLY, LEVEL = 2e-3, 0.01, 0.1, 1e-6
 ERROR_TOLERANCE = 0.05
 FAR_OUT = 13.0  # in `u`: some 400,000 natural units
+OVERFLOWING = 1e60
 NOMINAL_ESS = 1000
 MISS, SURE_MISS = 4.5, 6.0  # in Monte Carlo errors; between them, a second fit decides
 SD_FACTORS = (1.25, 2.0)
@@ -63,8 +65,12 @@ def _column(reference: Reference, fit: bvm.Fit, name: str) -> Array:
 class OptimumJudge:
     """The complaints about one MLE or MAP, at one tier of effort."""
 
-    def __init__(self, reference: Reference, fit: bvm.Fit, heavy: bool) -> None:
-        self.reference, self.fit, self.heavy = reference, fit, heavy
+    def __init__(
+        self, reference: Reference, fit: bvm.Fit, heavy: bool, solution: Solution | None
+    ) -> None:
+        """`solution` only proposes points, where a ridge is too thin or long for brute force. The
+        value there is always the reference's own."""
+        self.reference, self.fit, self.heavy, self.solution = reference, fit, heavy, solution
         self.method, self.codes = fit.method, _codes(fit)
         self.x = _column(reference, fit, "value")
         self.u = reference.to_u(self.x)
@@ -107,7 +113,21 @@ class OptimumJudge:
                 return float(height)
         held = np.isfinite(self.x) & (self.x > reference.low) & (self.x < reference.high)
         low, high = (np.tile(np.where(held, self.u, edge), (3, 1)) for edge in (low, high))
-        return float(reference.maximise(self.method, low, high, self.heavy).value.max())
+        height = float(reference.maximise(self.method, low, high, self.heavy).value.max())
+        if self.solution is not None:
+            point = np.where(held, self.x, self.solution.best.point)
+            height = max(height, float(reference.objective(self.method, point[None])[0]))
+        return height
+
+    def _proposed_depth(self, i: int, level: float) -> float:
+        """The depth at the library's own point of the profile, which bounds the true one."""
+        if self.solution is None or self.solution.best.hessian is None:
+            return np.inf
+        profile, value = self.solution.profile(i), self._at(i, level)
+        Walk(profile, 1 if value > profile.centre else -1, CUT_OFF).limit()
+        points = np.array([profile.at(value).point, profile.afresh(value).point])
+        points[:, i] = value
+        return float(self.top - self.reference.objective(self.method, points).max())
 
     def _local_maximum(self) -> Iterator[Complaint]:
         """Beside an unbounded region a regular peak is reported, so only its own slopes count."""
@@ -185,12 +205,24 @@ class OptimumJudge:
             depth = self.top - found.value[k]
             if depth > allowed and self.heavy:
                 followed, point = self._follow(i, previous, level)
-                depth = min(depth, followed)
+                depth = min(depth, followed, self._proposed_depth(i, level))
+            if depth > allowed and self.heavy and self._overflows_before(i, level):
+                return
             if depth > allowed:
                 text = f"the depth is {depth:.4g} at {self._at(i, level):.6g}"
                 yield WRONG if found.settled[k] else UNJUDGED, text
                 return
             previous = point
+
+    def _overflows_before(self, i: int, level: float) -> bool:
+        """Whether a level ridge leaves the range of floating-point numbers on the way there."""
+        if self.solution is None or self.solution.best.hessian is None:
+            return False
+        profile, value = self.solution.profile(i), self._at(i, level)
+        Walk(profile, side := 1 if value > profile.centre else -1, CUT_OFF).limit()
+        last = profile.last_inside(side, side * np.inf, CUT_OFF).point
+        is_within = self.top - self.reference.objective(self.method, last[None])[0] < CUT_OFF
+        return bool(is_within and (abs(np.delete(last, i)) > OVERFLOWING).any())
 
     def _spread(self) -> Iterator[Complaint]:
         reference = self.reference
@@ -261,6 +293,7 @@ class OptimumJudge:
         depths = self.top - found.value
         if self.heavy and depths[0] > CUT_OFF + DEPTH_TOLERANCE:
             depths = np.minimum(depths, [self._follow(i, self.best, at)[0] for at in levels])
+            depths = np.minimum(depths, [self._proposed_depth(i, at) for at in levels])
         inside, outside = depths  # They differ where the profile jumps across the cut-off.
         if outside < CUT_OFF - DEPTH_TOLERANCE and not self._ends_own_peak(i, end):
             yield WRONG, f"the depth there is only {outside:.4g}"
@@ -447,13 +480,14 @@ def _turns(case: Case) -> Array:
     return np.nan_to_num([turns[density.main.labels.index(name)] for name in names])
 
 
-def judge(case: Case, fits: list[bvm.Fit]) -> list[Complaint]:
+def judge(case: Case, fits: list[bvm.Fit], solver: Solver | None = None) -> list[Complaint]:
     """What is not right in these fits. The posterior's reference gains from the optima's peaks."""
 
     def examine(fit: bvm.Fit, heavy: bool) -> list[Complaint]:
         if fit.method == "posterior":
             return list(_posterior(reference, fit, heavy, refit))
-        return list(OptimumJudge(reference, fit, heavy).complaints())
+        solution = solver and getattr(solver, fit.method).solution
+        return list(OptimumJudge(reference, fit, heavy, solution).complaints())
 
     def refit() -> bvm.Fit:
         return bvm.fit_posterior(case.model, seed=1, progress=False)
@@ -461,6 +495,8 @@ def judge(case: Case, fits: list[bvm.Fit]) -> list[Complaint]:
     complaints = []
     with np.errstate(all="ignore"):
         reference = Reference(case, _turns(case))
+        if solver and solver.map.solution:  # A light, far peak can decide a standard deviation.
+            reference.offer(reference.to_u(np.array([m.point for m in solver.map.solution.maxima])))
         for fit in fits:
             found = examine(fit, heavy=False) and examine(fit, heavy=True)
             if not found:
@@ -506,7 +542,7 @@ def audit(seed: int, verbose: bool = False, send: Callable[[Outcome], Any] = id)
     if verbose:
         for fit in fits:
             print(repr(fit), *(f"  {attempt}" for attempt in fit.attempts), sep="\n", flush=True)
-    complaints = judge(case, fits)
+    complaints = judge(case, fits, result._solver)
     if verbose:
         print(*(f"{verdict}: {text}" for verdict, text in complaints), sep="\n")
     spent = time.process_time() - began - seconds

@@ -371,13 +371,21 @@ class Reference:
         weights = np.where(np.isfinite(prior), prior + likelihood - proposal, -np.inf)
         return u, np.exp(weights - logsumexp(weights))
 
+    def _ridges(self, heavy: bool) -> list[Array]:
+        """Each profile across the prior's range, where a light plateau may set a variance."""
+        if not heavy:
+            return []
+        levels = np.quantile(self.prior_points, np.linspace(0.001, 0.999, 12), axis=0)
+        index = np.repeat(np.arange(self.size), len(levels))
+        return [self.profile("map", index, levels.T.ravel(), heavy=False).point]
+
     def posterior(self, heavy: bool, draws: Array | None = None) -> Sample:
         """Adaptive importance sampling, begun from annealing, the peaks found, and any `draws`."""
         particles, count, rounds, last = (3000, 60, 5, 150_000) if heavy else (500, 12, 1, 20_000)
         fixed = self._kernels(self._anneal(particles), count)
         if draws is not None:
             fixed += self._kernels(self.to_u(draws[:: len(draws) // 1000 + 1]), count // 2)
-        for u in np.unique(self.anchors.round(5), axis=0):
+        for u in np.unique(np.vstack([self.anchors, *self._ridges(heavy)]).round(5), axis=0):
             x = self.to_x(u)
             width = self.widths("map", x)
             width = (self.to_u(x + width) - self.to_u(x - width)) / 2

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.estimate import Profile, Solution, without_axis
+from bayes_vs_mle.estimate import Profile, Solution, Walk, without_axis
 from bayes_vs_mle.numerics import AscentOptions, Matrix, Vector, ascend
 from bayes_vs_mle.results.details import Contours, Curves
 from bayes_vs_mle.results.pairs import telling_pair
@@ -158,7 +158,7 @@ def _contour_span(solver: Solver, solution: Solution, index: int) -> tuple[float
         weighty_span(solver, solution.marginal.density.main.labels[index]),
     )
     reach = 1.5 * (high - low)
-    lowest, highest = (profile.limit(side, _CONTOUR_DEPTH) for side in (-1, 1))
+    lowest, highest = (Walk(profile, side, _CONTOUR_DEPTH).limit() for side in (-1, 1))
     reach = reach if isfinite(highest - lowest) else 0.2 * (high - low)
     margin = 0.05 * (high - low)
     return (

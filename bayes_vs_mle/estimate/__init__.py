@@ -9,3 +9,4 @@ from bayes_vs_mle.estimate.profile import Profile, without_axis
 from bayes_vs_mle.estimate.refit import Refitter, signed_root
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.estimate.starts import feasible_start
+from bayes_vs_mle.estimate.walk import Walk

@@ -19,6 +19,7 @@ from bayes_vs_mle.estimate.profile import (
     Profile,
     ProfilePoint,
 )
+from bayes_vs_mle.estimate.walk import Walk
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
 from bayes_vs_mle.numerics import AS_ZERO, GAIN, TINY, LocalMaximum, Objective, Resolution, Vector
@@ -99,7 +100,9 @@ def diagnose(
         errors[drifting | (doubtful & ~walked & bool(unidentified))] = nan
         for index in [i for i in profiles if not held[i] and i not in unidentified]:
             profile = profiles[index]
-            reach = min(abs(profile.limit(side, _DEPTH) - profile.centre) for side in (-1, 1))
+            reach = min(
+                abs(Walk(profile, side, _DEPTH).limit() - profile.centre) for side in (-1, 1)
+            )
             if unidentified or not maximum.hessian.converged:  # as under quasi-separation
                 errors[index] = profile.error(reach) if isfinite(reach) else nan
             elif isfinite(reach) and not reach / _MISMATCH < errors[index] < _MISMATCH * reach:
@@ -185,7 +188,7 @@ def _is_flat_beside(profile: Profile) -> bool:
 
 def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list[Vector]]:
     """What a walk to both limits shows, and the points on it that are as good as the maximum."""
-    limits = {side: profile.limit(side, _DEPTH) for side in (-1, 1)}
+    limits = {side: Walk(profile, side, _DEPTH).limit() for side in (-1, 1)}
     rooms = {s: abs(limit - profile.centre) for s, limit in limits.items()}
     rooms = {side: room for side, room in rooms.items() if room > 1e-6 * profile.scale}
 
@@ -214,6 +217,6 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
     if flat and len(flat) == len(rooms):
         return _FLAT, points
     if any(r < inf and at(s, _NEAR_END * r).depth < GAIN.absolute for s, r in rooms.items()):
-        low, high = (profile.limit(side, _PLATEAU_EDGE) for side in (-1, 1))
+        low, high = (Walk(profile, side, _PLATEAU_EDGE).limit() for side in (-1, 1))
         return Unidentified("plateau", value, low, high), points
     return None, points

@@ -15,6 +15,7 @@ import numpy as np
 from bayes_vs_mle import numerics
 from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile, ProfilePoint
 from bayes_vs_mle.estimate.solution import Solution
+from bayes_vs_mle.estimate.walk import Walk
 from bayes_vs_mle.numerics import Vector
 
 type Doubt = Literal["unbounded", "imprecise", "unconfirmed"]
@@ -22,6 +23,7 @@ type Doubt = Literal["unbounded", "imprecise", "unconfirmed"]
 _MOST_ROUNDS, _MOST_RIVALS = 5, 3
 _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
+_NO_WIDTH = 1e-7  # a share of a coordinate's ordinary distance from its bound
 _NEAR_PARABOLA = (0.75, 1.33)  # the limit's distance, as a share of the Hessian's
 _SCATTER_SECONDS, _SCATTER_POINTS, _MOST_SCATTERED = 2e-3, (50, 1000), 12  # the last: coordinates
 
@@ -43,10 +45,14 @@ def verified_limit(
     construction, gets no fresh ascents."""
     objective, bound = solution.marginal.objective, profile.bounds[side > 0]
     doubt: Doubt = "unconfirmed"
+    walk = Walk(profile, side, cutoff)
     for _ in range(_MOST_ROUNDS):
-        level = profile.limit(side, cutoff)
-        if profile.met_pole(side, level):
+        level = walk.limit()
+        rose, has_pole = profile.rose(side, level), solution.maxima[-1].status == "unbounded"
+        if profile.met_pole(side, level) or (rose and has_pole):
             return Limit(bound, doubt="unbounded")
+        if rose:
+            return Limit(nan, doubt="unconfirmed")
         if level == bound:
             return Limit(level)
         inside = profile.last_inside(side, level, cutoff * (1 + _DEPTH_MISS))
@@ -70,13 +76,13 @@ def verified_limit(
             doubt = "imprecise"
             break
         elif jumps and not _is_edge(solution, profile, inside, tested):
+            if _is_step(solution, profile, inside) and not walk.has_levelled_off(inside):
+                return Limit(level, inside.point)
             break
         else:
             return Limit(level, inside.point)
     # Far along a ridge to infinity, overflow ends every ascent; but the ridge has shown its end.
-    return (
-        Limit(bound) if profile.has_levelled_off(side, inside, cutoff) else Limit(nan, None, doubt)
-    )
+    return Limit(bound) if walk.has_levelled_off(inside) else Limit(nan, None, doubt)
 
 
 def _refutes(solution: Solution, found: ProfilePoint, cutoff: float) -> bool:
@@ -110,6 +116,13 @@ def _is_edge(solution: Solution, profile: Profile, inside: ProfilePoint, beyond:
     return bool(objective.constraints and (objective.constraints.sides(point)[1] < 0).any())
 
 
+def _is_step(solution: Solution, profile: Profile, inside: ProfilePoint) -> bool:
+    """Whether a width has shrunk to nothing, so that a smooth curve has become a step."""
+    bounds = solution.marginal.objective.nearer_bound(inside.point)
+    shrunk = abs(inside.point - bounds) < _NO_WIDTH * abs(solution.ordinary - bounds)
+    return bool(np.delete(shrunk, profile.axis).any())
+
+
 def _afresh(
     solution: Solution, profile: Profile, level: float, cutoff: float, inside: ProfilePoint
 ) -> Iterator[ProfilePoint]:
@@ -119,8 +132,12 @@ def _afresh(
         return  # The interval is that of the peak shown, as the finding says.
     for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:
         yield profile.afresh(level, rival.point)
+    side, quantity = level - profile.centre, profile.quantity.value
+    walks = (walk for index, walk in solution.diagnosis.walks.items() if index != profile.index)
+    if seen := [each.point for walk in walks for each in walk if each.depth < cutoff]:
+        yield profile.afresh(level, max(seen, key=lambda point: side * quantity(point)))
     low, high = np.multiply(_NEAR_PARABOLA, profile.scale * sqrt(2 * cutoff))
-    is_plain = inside.is_direct and low < abs(level - profile.centre) < high
+    is_plain = inside.is_direct and not seen and low < abs(level - profile.centre) < high
     if (is_plain and not solution.is_rugged) or not 1 < len(best.point) <= _MOST_SCATTERED:
         return
     count = int(min(_SCATTER_SECONDS / marginal.row_seconds, _SCATTER_POINTS[1]))

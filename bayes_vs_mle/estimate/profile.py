@@ -1,8 +1,6 @@
 """The profile of one quantity: the objective's maximum with that quantity held at each value.
 
-A limit is where the profile falls by a cut-off, which is half the deviance. Where all is smooth, it
-is solved for directly (Venzon and Moolgavkar, 1988). Otherwise the profile is walked outwards, each
-point starting from its neighbours, until the limit is bracketed for Brent's method.
+Each point is solved from its neighbours, so that a walk can follow a ridge.
 """
 
 from collections.abc import Sequence
@@ -12,26 +10,20 @@ from math import copysign, inf, isfinite, nan, sqrt
 
 import numpy as np
 import scipy.linalg
-from scipy.optimize import brentq
 
 from bayes_vs_mle import numerics
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.numerics import GAIN, TIE, LocalMaximum, Matrix, Vector
+from bayes_vs_mle.numerics import TIE, LocalMaximum, Matrix, Vector
 
 FLAT_DEPTH = 1e-5  # A depth below this counts as none.
 _HIGHER, _NOISE_MARGIN = 1e-4, 10  # Above the maximum by this, and by so many rounding errors.
 _HIGHER_STILL, _POLE_REACH = 0.05, 0.01  # with no restart left; past a limit, as a share of it
-_LEVEL_SPAN, _LEVEL_RISE = 4.0, 0.02  # a factor on the way out; a share of the cut-off over that
-_WIDE_BRACKET = 100.0  # a ratio of two levels
 _HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
 _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
-_MOST_STEPS, _MOST_DIRECT_STEPS, _MOST_HALVINGS = 60, 40, 5
-_GROWTH, _GROWTH_IF_FLAT, _OVERSHOOT = (1.5, 4.0), 10.0, 1.1  # of the distance, from step to step
-_TO_BOUND, _AT_BOUND = 0.8, 0.02  # the share of the way to go at once, and that is left at the end
-_UNCHANGED, _NOISY, _FAR = 1e-3, 1e-3, 1e3  # a share of the cut-off; a depth; a multiple of a size
-_ROOT_MISS, _ROOT_PRECISION = 1e-7, 1e-11  # in the root of the depth; a share of the distance
+_MOST_DIRECT_STEPS, _MOST_HALVINGS = 40, 5
+_LEAST_ROOM = 1e-3  # below the contour's top, for the direct method's last step to count
 _DIRECT = numerics.Resolution(1e-11, 1e-15)  # the squared step at which the direct method ends
 
 
@@ -84,23 +76,23 @@ class Profile:
         self.centre = float(self.quantity.value(maximum.point))
         self.whole = bool(self._objective.integer[self._held].any())
         self.bounds = [float(x[index]) for x in marginal.density.support(marginal.density.main)]
-        self._trusted, self._diverges = 0 < error < inf, maximum.diverging[self._held].any()
+        self._trusted, self.diverges = 0 < error < inf, maximum.diverging[self._held].any()
         self.scale = error if self._trusted else self._own_scale()
         basis = maximum.basis if self._trusted else None
         top = ProfilePoint(self.centre, 0.0, maximum.point, basis, maximum.diverging)
         self.points = [*known] or [top]
         self._poles: list[float] = []  # levels at which the objective is unbounded
         self._overflows: list[float] = []  # levels that a ridge reaches only past overflow
-        self._adopted, self._start = False, marginal.start
+        self._adopted, self._start = dict[int, ProfilePoint](), marginal.start
 
     @cached_property
-    def _ordinary(self) -> float:
-        """The quantity's size at the model's start."""
-        return size if isfinite(size := abs(self.quantity.value(self._start))) else 0.0
+    def ordinary(self) -> float:
+        """The quantity at the model's start."""
+        return float(value) if isfinite(value := self.quantity.value(self._start)) else 0.0
 
     def _own_scale(self) -> float:
         objective, maximum, point = self._objective, self._maximum, self._maximum.point
-        if self.whole or self._diverges:
+        if self.whole or self.diverges:
             return 1.0 if self.whole else abs(self.centre)
         if maximum.is_constrained and not maximum.has_flat_direction:  # Axes may have no room.
             scale = float(np.linalg.norm(self.quantity.gradient(point, maximum.basis)[1]))
@@ -117,12 +109,16 @@ class Profile:
     def at(self, level: float) -> ProfilePoint:
         if not isfinite(level - self.centre):  # A quantity can overflow on the way to infinity.
             return ProfilePoint(level, inf, self._maximum.point)
-        side = sorted(self._side(level - self.centre), key=lambda p: abs(p.level - level))
+        side = sorted(self.on_side(level - self.centre), key=lambda p: abs(p.level - level))
         # Start from the inside: a point further out may lie in another valley.
         near = next(p for p in side if abs(p.level - self.centre) <= abs(level - self.centre))
         if near.level == level:
             return near
-        guesses = self._guesses(level, near, next((p for p in side if p.level != near.level), None))
+        others = [p for p in side if p.level != near.level]
+        behind = [p for p in others if abs(p.level - self.centre) < abs(near.level - self.centre)]
+        guesses = self._guesses(level, near, next(iter(others), None))
+        if behind and behind[0] is not others[0]:
+            guesses += self._guesses(level, near, behind[0])
         found = self._solved(level, near, guesses)
         if self._is_pole(found):  # The walk keeps to the regular branch, for as long as it lasts.
             self._poles.append(level)
@@ -145,38 +141,61 @@ class Profile:
     def adopt(self, better: ProfilePoint) -> None:
         """Go on from a point that `afresh` found, forgetting the lower ones that led astray."""
         side = better.level - self.centre
-        wrong = [each for each in self._side(side) if each.depth > max(better.depth, 0.0)]
+        wrong = [each for each in self.on_side(side) if each.depth > max(better.depth, 0.0)]
         self.points = [each for each in self.points if all(each is not x for x in wrong)]
-        self.points, self._adopted = [*self.points, better], True
+        self.points.append(better)
+        self._adopted[1 if side > 0 else -1] = better
 
     def last_inside(self, side: int, level: float, cutoff: float) -> ProfilePoint:
         """The point within the cut-off that is nearest to `level`; with none, the outermost."""
-        inside = [each for each in self._side(side) if each.depth <= cutoff]
+        inside = [each for each in self.on_side(side) if each.depth <= cutoff]
         if not isfinite(level):
             return max(inside, key=lambda each: side * each.level)
         return min(inside, key=lambda each: abs(each.level - level))
 
-    def has_levelled_off(self, side: int, last: ProfilePoint, cutoff: float) -> bool:
-        """Whether the depth had all but stopped rising by `last`, on the way to a bound that no
-        ridge can reach, or to infinity."""
-        bound = self.bounds[side > 0]
+    def resumed(self, side: int) -> ProfilePoint:
+        """Where a walk begins: at the maximum, or at the last point that it adopted."""
+        return self._adopted.get(side, self.points[0])
 
-        def progress(each: ProfilePoint) -> float:
-            gone, left = abs(each.level - self.centre), abs(bound - each.level)
-            return gone if left == inf else 1 / (left or numerics.TINY)
-
-        behind = (p for p in self._side(side) if _LEVEL_SPAN * progress(p) < progress(last))
-        before = max(behind, key=progress, default=None)
-        rise = (
-            last.depth - before.depth if before else last.depth if last.depth < FLAT_DEPTH else inf
+    def again(self, level: float) -> ProfilePoint:
+        """As `at`, forgetting what was found there and beyond."""
+        side = level - self.centre
+        self.points = [each for each in self.points if (each.level - level) * side < 0]
+        self._poles, self._overflows = (
+            [x for x in each if x != level] for each in (self._poles, self._overflows)
         )
-        return rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2)
+        return self.at(level)
+
+    def is_singular(self, level: float) -> bool:
+        return level in self._poles or level in self._overflows
+
+    def overflowed(self, side: int, last: ProfilePoint) -> bool:
+        return any(side * (each - last.level) > 0 for each in self._overflows)
+
+    def remoteness(self, point: Vector) -> Vector:
+        """For each other coordinate, the log of the factor by which it is nearer to its bound, or
+        further out, than is usual."""
+        bound = self._objective.nearer_bound(self._start)
+        origin = np.where(np.isfinite(bound), bound, 0.0)
+        here, *usual = (
+            np.log(abs(x - origin) + numerics.TINY)
+            for x in (point, self._start, self._maximum.point)
+        )
+        inwards = np.where(np.isfinite(bound), usual[0] - here, 0.0)
+        outwards = here - np.where(self._start == origin, usual[1], np.minimum(*usual))
+        return np.where(self._held, 0.0, np.maximum(inwards, outwards))
 
     def met_pole(self, side: int, limit: float) -> bool:
-        """Whether the regular branch ended at `limit`, or the walk rose above the maximum."""
+        """Whether the regular branch ended at `limit`."""
+        return self._any_within(self._poles, side, limit)
+
+    def rose(self, side: int, limit: float) -> bool:
+        """Whether the walk passed above the maximum on its way to `limit`."""
+        higher = (p for p in self.points if p.depth < -_HIGHER_STILL and p.depth < -self.noise(p))
+        return self._any_within([each.level for each in higher], side, limit)
+
+    def _any_within(self, levels: list[float], side: int, limit: float) -> bool:
         reach = abs(limit - self.centre) * (1 + _POLE_REACH)
-        higher = [p for p in self.points if p.depth < -_HIGHER_STILL and p.depth < -self._noise(p)]
-        levels = [*self._poles, *(each.level for each in higher)]
         return any(0 < side * (level - self.centre) <= reach for level in levels)
 
     def _solved(self, level: float, near: ProfilePoint, guesses: list[Vector]) -> ProfilePoint:
@@ -191,14 +210,14 @@ class Profile:
         return bool(numerics.pole_at(objective, found.point, top, found.depth < -_HIGHER).any())
 
     def _unless_higher(self, found: ProfilePoint) -> ProfilePoint:
-        if self.strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self._noise(found):
+        if self.strict and found.depth < -_HIGHER and found.depth < -_HIGHER - self.noise(found):
             raise NotMaximumError(BetterPoint(found.point))
         return found
 
-    def _side(self, sign: float) -> list[ProfilePoint]:
+    def on_side(self, sign: float) -> list[ProfilePoint]:
         return [each for each in self.points if (each.level - self.centre) * sign >= 0]
 
-    def _noise(self, at: ProfilePoint) -> float:
+    def noise(self, at: ProfilePoint) -> float:
         return _NOISE_MARGIN * numerics.rounding_error(self._objective, at.point)
 
     def _guesses(
@@ -208,8 +227,9 @@ class Profile:
         if other is not None:
             share = (level - near.level) / (other.level - near.level)
             guesses.append(near.point + share * (other.point - near.point))
+            growth = np.where(near.point * other.point > 0, other.point / near.point, 1.0)
+            guesses.append(near.point * growth**share)  # as along a * exp(b) = c
             if near.level * other.level > 0 and level * near.level > 0:  # as along a * b = c
-                growth = np.where(near.point * other.point > 0, other.point / near.point, 1.0)
                 power = np.log(level / near.level) / np.log(other.level / near.level)
                 guesses.append(near.point * growth**power)
         elif self._trusted:
@@ -263,83 +283,6 @@ class Profile:
             missed, target = abs(miss), target + miss * (factor == 1)
         return ProfilePoint(level, inf, point)
 
-    def limit(self, side: int, cutoff: float) -> float:
-        """Where the profile first falls by `cutoff`; a bound or infinity if it never does, and NaN
-        if the walk did not end. It is a proposal, for `verified_limit` to check."""
-        maximum = self._maximum
-        smooth = self._trusted and maximum.is_smooth and maximum.basis.shape[1] == len(self._held)
-        found = self._direct(side, cutoff) if smooth and not self._adopted else None
-        return self._walk(side, cutoff) if found is None else found
-
-    def _walk(self, side: int, cutoff: float) -> float:
-        bound = self.bounds[side > 0]
-        room, inside, before, last_rise = abs(bound - self.centre), 0.0, 0.0, 0.0
-        least = 10 * numerics.BOUND_MARGIN + GAIN.relative * self.scale * (self.axis < 0)
-        least = max(least, 2 * numerics.EPSILON * abs(self.centre))
-        if (self._diverges and room == inf) or room <= least:
-            return bound
-        distance = self.scale * sqrt(cutoff / 2)
-        if self._adopted:
-            last = self.last_inside(side, bound, cutoff)
-            inside, before = abs(last.level - self.centre), last.depth
-            distance = _OVERSHOOT * inside or distance
-        for turn in range(_MOST_STEPS):
-            if distance >= room:  # Near a bound the profile may plunge, so it is neared in steps.
-                left = room - inside
-                distance = room if left < _AT_BOUND * room else inside + _TO_BOUND * left
-            distance = max(round(distance), inside + 1) if self.whole else distance
-            found = self.at(bound if distance == room else self.centre + side * distance)
-            noise = self._noise(found) if before < FLAT_DEPTH and inside else 0.0
-            is_noise = noise > max(cutoff * _UNCHANGED, found.depth / _NOISE_MARGIN)
-            if is_noise and noise > _NOISE_MARGIN * self._noise(self.points[0]):
-                return bound  # It was flat until rounding error took over.
-            if found.depth >= cutoff:
-                level = self._crossing(cutoff, self.centre + side * inside, found.level)
-                last = self.last_inside(side, level, cutoff * (1 + _UNCHANGED))
-                overflowed = any(side * (each - last.level) > 0 for each in self._overflows)
-                is_open = overflowed and self.has_levelled_off(side, last, cutoff)
-                return bound if is_open else level
-            flat = (rise := abs(found.depth - before)) < _UNCHANGED * cutoff
-            # From an estimate near zero, the profile starts flat and only then rises.
-            far = distance > _FAR * max(abs(self.centre), self.scale, self._ordinary)
-            far, last_rise = far and rise <= max(last_rise, FLAT_DEPTH), rise
-            is_noise = flat and self._noise(found) > max(_NOISY, self._noise(self.points[0]))
-            if distance == room or (flat and far) or is_noise:
-                return bound
-            growth = _OVERSHOOT * sqrt(cutoff / max(found.depth, GAIN.absolute))
-            growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_FLAT if flat else _GROWTH[1])
-            inside, before = distance, found.depth
-            distance *= _GROWTH_IF_FLAT if flat and turn else growth
-        return nan
-
-    def _crossing(self, cutoff: float, inside: float, outside: float) -> float:
-        def excess(level: float) -> float:  # The root of the depth is nearly linear.
-            miss = sqrt(min(max(self.at(level).depth, 0.0), 100 * cutoff)) - sqrt(cutoff)
-            return 0.0 if abs(miss) < _ROOT_MISS else miss
-
-        if self.whole:
-            while abs(outside - inside) > 1:
-                middle = (inside + outside) // 2
-                inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
-            return inside
-        while (
-            abs(inside) > _WIDE_BRACKET * abs(outside) and abs(inside) > _FAR * self._ordinary > 0
-        ):
-            middle = inside / _WIDE_BRACKET  # From a huge estimate, halving would take too long.
-            inside, outside = (middle, outside) if excess(middle) <= 0 else (inside, middle)
-        # A penalty cannot place the end of a derived quantity's range as finely.
-        coarse = self.at(outside).depth == inf and (
-            self.axis < 0 or outside in self._poles + self._overflows
-        )
-        span = min(abs(outside - self.centre), max(abs(inside), abs(outside)))
-        step = copysign((_PENALTY_MISS if coarse else _ROOT_PRECISION) * span, outside - inside)
-        if inside == self.centre and excess(inside + 100 * step) > 0:
-            if not coarse or excess(inside + step) > 0:
-                return inside
-        if excess(outside) <= 0 or excess(inside) >= 0:
-            return outside if excess(outside) <= 0 else inside
-        return brentq(excess, inside, outside, xtol=abs(step), disp=False)
-
     def error(self, span: float) -> float:
         """The standard error from the profile's own curvature, over a small part of `span`."""
         step = min(span / 100, *(abs(bound - self.centre) / 10 for bound in self.bounds))
@@ -348,14 +291,18 @@ class Profile:
 
     def deepest(self, side: int) -> tuple[float, Vector]:
         """The largest depth seen on one side, less its rounding error, and the farthest point."""
-        points = self._side(side)
-        depth = max(p.depth - (self._noise(p) if p.depth > FLAT_DEPTH else 0) for p in points)
+        points = self.on_side(side)
+        depth = max(p.depth - (self.noise(p) if p.depth > FLAT_DEPTH else 0) for p in points)
         return depth, max(points, key=lambda p: abs(p.level - self.centre)).point
 
-    def _direct(self, side: int, cutoff: float) -> float | None:
-        """Each step goes to the extreme of the quantity on the quadratic model's contour."""
-        box = numerics.BoxTransform(self._objective.lower, self._objective.upper)
+    def direct(self, side: int, cutoff: float) -> float | None:
+        """The limit by Venzon and Moolgavkar's method (1988), where all is smooth and it works.
+        Each step goes to the extreme of the quantity on the quadratic model's contour."""
         maximum = self._maximum
+        smooth = self._trusted and maximum.is_smooth and maximum.basis.shape[1] == len(self._held)
+        if not smooth or side in self._adopted:
+            return None
+        box = numerics.BoxTransform(self._objective.lower, self._objective.upper)
         objective, quantity = box.objective(self._objective), box.objective(self.quantity)
         basis = box.free_basis(point := box.free(maximum.point), maximum.basis)
         value, gradient = maximum.value, np.zeros(len(point))
@@ -373,7 +320,7 @@ class Profile:
             if step.dot(step) < _DIRECT.at(value):
                 limit = float(quantity.value(point := point + basis.dot(step)))
                 # A ratio can pass through infinity and come back on the wrong side.
-                if not (room > _NOISY and side * (limit - self.centre) > 0):
+                if not (room > _LEAST_ROOM and side * (limit - self.centre) > 0):
                     break
                 depth = maximum.value - objective.value(point)
                 self.points.append(ProfilePoint(limit, depth, box.point(point), is_direct=True))

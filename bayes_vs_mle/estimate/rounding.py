@@ -4,6 +4,7 @@ Student's t past 10¹² degrees of freedom is such a region. Its values are nois
 than the true maximum, so no search or sampler may be sent there.
 """
 
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -59,5 +60,6 @@ def pulled_back(marginal: Marginal, found: LocalMaximum, ordinary: Vector) -> Lo
         if doubt[at] < 10 * _AS_HIGH and is_level and abs(levels[at]) < abs(point[index]):
             point[index], diverging[index] = levels[at], True
     if (point == found.point).all():
-        return found
+        # One that is flat for a while on its way up from a bound is not on its way to infinity.
+        return replace(found, diverging=diverging & (abs(point) >= abs(ordinary)))
     return numerics.maximise(objective, point, diverging=diverging)

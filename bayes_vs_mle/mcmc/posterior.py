@@ -45,7 +45,7 @@ _MOST_WEIGHED, _WEIGHED_SECONDS = 20, 1e-4  # coordinates, and one point's cost,
 _FEW_COORDINATES, _FEW_PEAKS = 6, 3  # Resampling is then quicker than NUTS's retries; or than NUTS.
 _LEAST_WEIGHTS, _ERROR_PRECISION = 200, 0.1  # their ESS; relative, in a standard deviation
 # A variance that lies in a tail of this probability gets a finding; in the second, no number.
-_REMOTE, _UNFATHOMED = 1e-5, 1e-10
+_REMOTE, _UNFATHOMED = 1e-3, 1e-10
 _READING_SECONDS = 0.05  # estimated, for building any model's density
 _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are worked out
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, stats
 
 import bayes_vs_mle as bvm
-from bayes_vs_mle.estimate import Profile, Refitter, delta_errors, optimise, optimum
+from bayes_vs_mle.estimate import Profile, Refitter, Walk, delta_errors, optimise, optimum
 from bayes_vs_mle.estimate.cutoffs import Cutoffs
 from bayes_vs_mle.estimate.identifiability import Identifiability, diagnose
 from bayes_vs_mle.estimate.multistart import SearchBudget
@@ -53,7 +53,7 @@ def test_limits_match_the_closed_form_by_either_method(solution, index, walked):
     )
     for side, end in ((-1, 0.01), (1, 20)):
         expected = optimize.brentq(lambda x: depth(index, x) - 2, profile.centre, end)
-        assert profile.limit(side, 2.0) == pytest.approx(expected, rel=1e-5)
+        assert Walk(profile, side, 2.0).limit() == pytest.approx(expected, rel=1e-5)
     assert all(each.is_direct for each in profile.points[1:]) != walked
 
 

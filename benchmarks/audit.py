@@ -44,6 +44,7 @@ CUT_OFF = REACH**2 / 2
 HEIGHT_TOLERANCE, DEPTH_TOLERANCE, CLEARLY, LEVEL = 2e-3, 0.01, 0.1, 1e-6
 ERROR_TOLERANCE = 0.05
 FAR_OUT = 13.0  # in `u`: some 400,000 natural units
+SPIKE = 10.0  # in log density, above all that brute force finds: only a pole is so high
 OVERFLOWING = 1e60
 NOMINAL_ESS = 1000
 MISS, SURE_MISS = 4.5, 6.0  # in Monte Carlo errors; between them, a second fit decides
@@ -87,6 +88,8 @@ class OptimumJudge:
         reference = self.reference
         collapse = "no_maximum" in self.codes and not np.isinf(self.x).any()
         spike = reference.is_collapsing(self.method, self.peaks[0])
+        if self.solution and (last := self.solution.maxima[-1]).status == "unbounded":
+            spike |= reference.objective(self.method, last.point[None])[0] > self.heights[0] + SPIKE
         if spike or ((self.heavy or collapse) and reference.is_unbounded(self.method, self.heavy)):
             if "no_maximum" not in self.codes:
                 yield from self._local_maximum()
@@ -495,8 +498,10 @@ def judge(case: Case, fits: list[bvm.Fit], solver: Solver | None = None) -> list
     complaints = []
     with np.errstate(all="ignore"):
         reference = Reference(case, _turns(case))
-        if solver and solver.map.solution:  # A light, far peak can decide a standard deviation.
-            reference.offer(reference.to_u(np.array([m.point for m in solver.map.solution.maxima])))
+        for optimum in (solver.mle, solver.map) if solver else ():
+            if optimum.solution:  # Brute force can miss a light, far peak.
+                peaks = [each.point for each in optimum.solution.maxima if each.converged]
+                reference.offer(reference.to_u(np.reshape(peaks, (-1, reference.size))))
         for fit in fits:
             found = examine(fit, heavy=False) and examine(fit, heavy=True)
             if not found:

@@ -128,6 +128,8 @@ def _afresh(
 ) -> Iterator[ProfilePoint]:
     marginal, best = solution.marginal, solution.best
     yield profile.afresh(level)
+    if not inside.is_direct:
+        yield profile.afresh(level, inside.point)
     if any(rival.is_isolated for rival in solution.rivals(cutoff)):
         return  # The interval is that of the peak shown, as the finding says.
     for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:

@@ -291,7 +291,7 @@ class Multistart:
         """Highest first, with an unbounded one last. Ties go to the one nearest the start."""
         unbounded = [each for each in maxima if each.status == "unbounded"][:1]
         # Beside a collapse, an ascent that stalls is on its way to the same one.
-        finite = [each for each in maxima if not unbounded or (each.converged and each.is_isolated)]
+        finite = [each for each in maxima if not unbounded or _is_regular(each)]
         top, start = max((each.value for each in finite), default=nan), self._marginal.start
 
         def rank(each: LocalMaximum) -> tuple[float, bool, float]:
@@ -303,6 +303,11 @@ class Multistart:
         ordered = sorted(finite, key=rank)
         kept = [each for each in ordered if self._matters(each, ordered[0])]
         return kept[:_MOST_MAXIMA] + unbounded
+
+
+def _is_regular(maximum: LocalMaximum) -> bool:
+    """Whether it curves down in every direction, but for any that lead to infinity."""
+    return maximum.converged and replace(maximum, diverging=np.zeros(0, bool)).is_isolated
 
 
 def _outcome(maximum: LocalMaximum) -> str:

@@ -22,6 +22,7 @@ _HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
 _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
+_MOST_REMEASURED = 12  # coordinates
 _MOST_DIRECT_STEPS, _MOST_HALVINGS = 40, 5
 _LEAST_ROOM = 1e-3  # below the contour's top, for the direct method's last step to count
 _DIRECT = numerics.Resolution(1e-11, 1e-15)  # the squared step at which the direct method ends
@@ -172,6 +173,12 @@ class Profile:
     def overflowed(self, side: int, last: ProfilePoint) -> bool:
         return any(side * (each - last.level) > 0 for each in self._overflows)
 
+    def is_stopped(self, at: ProfilePoint) -> bool:
+        """Whether another coordinate has met the end of a finite range since the maximum."""
+        objective = self._objective
+        new = objective.on_bound(at.point) & ~objective.on_bound(self._maximum.point) & ~self._held
+        return bool((new & (abs(at.point) > numerics.AS_ZERO)).any())
+
     def remoteness(self, point: Vector) -> Vector:
         """For each other coordinate, the log of the factor by which it is nearer to its bound, or
         further out, than is usual."""
@@ -258,7 +265,13 @@ class Profile:
             found = numerics.ascend_integers(objective, start, self._held)
         else:
             basis, options = without_axis(near.basis, self.axis), self._options(_HELD)
+            # Along a ridge the scales change fast, and a stale basis would end an ascent early.
+            options = replace(options, warm=self._trusted or objective.size > _MOST_REMEASURED)
             found = numerics.ascend(objective, start, options, basis, self._held, near.diverging)
+            if not found.converged:  # A valley that a log scale bends may be straight as declared.
+                options = replace(options, warm=False, log_scale=False)
+                again = numerics.ascend(objective, found.point, options, None, self._held)
+                found = again if again.value > found.value else found
         return ProfilePoint(level, top - found.value, found.point, found.basis, found.diverging)
 
     def _penalised_at(

@@ -22,6 +22,7 @@ _PRECISION, _COARSE_PRECISION = 1e-11, 1e-3  # of a jump's place; where finer wo
 _LONGEST_LOG_STEP, _RETRY_CLOSER, _NEAR_CUTOFF = 3.5, 8.0, 0.9
 _LEVEL_SPAN, _LEVEL_RISE = 3.0, 0.02  # a factor on the way out; a share of the cut-off over that
 _RUNNING, _RUN_AWAY = 1.5, 100.0  # factors on another coordinate: over that span, and in all
+_LOST = 1e4  # such a factor, at a crossing that comes after the profile has levelled off
 
 
 class Walk:
@@ -54,8 +55,7 @@ class Walk:
             if found.depth >= cutoff:
                 before, (inside, level) = inside, self._crossing(inside, found)
                 if level is not None:
-                    is_open = profile.overflowed(side, inside) and self.has_levelled_off(inside)
-                    return bound if is_open else level
+                    return bound if self._was_lost(inside) else level
                 if inside.level == bound:
                     return bound
                 step = abs(inside.level - before.level) / 2
@@ -157,6 +157,15 @@ class Walk:
         below, above = weights[0] * self._excess(inside), weights[1] * self._excess(outside)
         is_slow = turn > 2 * _RETRY_CLOSER and turn % 2
         return one + (other - one) * (0.5 if is_slow else below / (below - above))
+
+    def _was_lost(self, last: ProfilePoint) -> bool:
+        """Whether the crossing at `last` only shows where a level ridge outran the arithmetic."""
+        profile = self._profile
+        is_remote = profile.remoteness(last.point).max() > np.log(_LOST)
+        if not (profile.overflowed(self._side, last) or is_remote) or profile.is_stopped(last):
+            return False
+        way = (each for each in profile.on_side(self._side) if each.depth <= last.depth)
+        return any(map(self.has_levelled_off, way))
 
     def has_levelled_off(self, last: ProfilePoint) -> bool:
         """Whether the depth had all but stopped rising by `last`, on a ridge along which another

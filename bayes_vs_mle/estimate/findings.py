@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import isinf
 from typing import Any
 
@@ -108,15 +109,25 @@ class Examined:
         labels = self.main.labelled(chosen)
         return Finding(code, labels, message.replace("{labels}", listed(labels), 1), self.method)
 
+    def tied(self, indices: Sequence[int]) -> list[int]:
+        """Those of the quantities that equal a neighbour, as in an ordered vector."""
+        values = self.solution.diagnosis.values
+        pairs = (pair for pair in pairwise(indices) if values[pair[0]] == values[pair[1]])
+        return list(dict.fromkeys(index for pair in pairs for index in pair))
+
     def standing_for(self, coordinates: Vector) -> list[int]:
         """The parameters among the quantities that these coordinates of the objective stand for."""
         marginal, found = self.solution.marginal, []
+        at_end = (self.solution.diagnosis.values == marginal.density.support(self.main)).any(axis=0)
         for coordinate in np.flatnonzero(coordinates):
             name, offset = marginal.density.owner(marginal.kept[coordinate])
             family = range(self.main.size)[self.main.slices[name]]
             same = np.flatnonzero(marginal.coordinate == coordinate).tolist()
             held = [index for index in family if self.solution.diagnosis.held[index]]
-            found += same or held or [family[min(offset, len(family) - 1)]]
+            ended = [index for index in family if at_end[index]]
+            found += (
+                same or ended or self.tied(family) or held or [family[min(offset, len(family) - 1)]]
+            )
         return list(dict.fromkeys(found))
 
 
@@ -189,7 +200,16 @@ def _held(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
             f"The {estimator} of {{labels}} lies on the edge of its range, where the curvature "
             f"gives no error. {advice}"
         )
-        yield fit.finding("at_boundary", pinned, message)
+        is_end = (diagnosis.values == fit.solution.marginal.density.support(fit.main)).any(axis=0)
+        tied = fit.tied([index for index in pinned if not is_end[index]])
+        if others := [index for index in pinned if index not in tied]:
+            yield fit.finding("at_boundary", others, message)
+        if tied:
+            message = (
+                f"The {estimator} of {{labels}} has a tie, which is the edge of what their order "
+                "allows. Errors hold them together; profile intervals do not."
+            )
+            yield fit.finding("at_boundary", tied, message)
     held = diagnosis.held & ~np.isin(np.arange(fit.main.size), [*pinned, *diagnosis.unidentified])
     if (held & fit.main.is_integer).any():
         message = (
@@ -209,6 +229,12 @@ def _held(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
             source = "its large-sample law" if count < FEWEST_FOR_SHAPE else source
             message += f" Chi-square does not apply, so the cut-off comes from {source}."
         yield fit.finding("at_boundary", held, message)
+    elif fit.cutoffs is not None and not box.integer.any():
+        message = (
+            f"The {estimator} lies on an edge of the support that depends on the parameters. "
+            "Chi-square does not apply, so the cut-off comes from its large-sample law."
+        )
+        yield fit.finding("at_boundary", fit.main.is_parameter & ~diagnosis.regular, message)
     elif best.is_constrained and held.any():
         message = (
             f"The {estimator} of {{labels}} sits on a kink of the {objective}, as an absolute "
@@ -222,7 +248,12 @@ def _rivals(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     solution = fit.solution
     values, errors = solution.diagnosis.values, solution.diagnosis.errors
     rivals = solution.rivals(max(wilks_depth(fit.level), _RIVAL_DEPTH))
-    rivals = [each for each in rivals if each.is_isolated or not _is_within_limits(fit, each.point)]
+    is_ridge = bool(solution.diagnosis.unidentified)
+    rivals = [
+        each
+        for each in rivals
+        if (each.is_isolated and not is_ridge) or not _is_within_limits(fit, each.point)
+    ]
     others = np.array([solution.marginal.quantities(rival.point) for rival in rivals])
     allowed = _ELSEWHERE * np.nan_to_num(errors) + _ELSEWHERE_RELATIVE * abs(values)
     if rivals and (differ := (abs(others - values) > allowed) & ~fit.main.uses_latent).any():
@@ -251,6 +282,7 @@ def _failure(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]
     unsure = unsure if unsure.any() else fit.main.is_parameter
     stalled = solution.unsettled or (status == "stalled" and not diagnosis.unidentified)
     is_noise = rounding_error(solution.marginal.objective, solution.best.point) > _TOO_NOISY
+    is_noise = is_noise and not solution.marginal.density.has_jumps(solution.marginal.name)
     if (status == "imprecise" and not diagnosis.unidentified) or (
         is_noise and diagnosis.unidentified
     ):

@@ -197,7 +197,7 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
 
     def stays_flat(side: int, room: float) -> bool:
         if room == inf:
-            return profile.deepest(side)[0] < FLAT_DEPTH
+            return profile.deepest(side, _DEPTH)[0] < FLAT_DEPTH
         # If the estimate is very large, the deviance rises only close to the limit.
         margin = min(_NEAR_END * room, 4 * abs(limits[side]))
         margin = (
@@ -211,7 +211,7 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
     flat = {side: room for side, room in rooms.items() if stays_flat(side, room)}
     share = 1 if profile.whole else 0.5
     points = [at(side, room * share).point for side, room in flat.items() if room < inf]
-    points += [profile.deepest(side)[1] for side, room in flat.items() if room == inf]
+    points += [profile.deepest(side, _DEPTH)[1] for side, room in flat.items() if room == inf]
     if list(flat.values()) == [inf] and len(rooms) == 2:
         return Unidentified("diverging", next(iter(flat)) * inf), points
     if flat and len(flat) == len(rooms):

@@ -7,7 +7,7 @@ to show that it reaches further. If one does, the walk goes on from there.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import isfinite, nan, sqrt
+from math import inf, isfinite, log, nan, sqrt
 from typing import Literal
 
 import numpy as np
@@ -23,6 +23,9 @@ type Doubt = Literal["unbounded", "imprecise", "unconfirmed"]
 _MOST_ROUNDS, _MOST_RIVALS = 5, 3
 _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
+_REMOTE = log(1e4)  # Another coordinate this far from its usual size may have overflowed.
+_PAST_POLE = 0.05  # a share of the way to it
+_LEAST_PAST = 1e-12  # relative
 _NO_WIDTH = 1e-7  # a share of a coordinate's ordinary distance from its bound
 _NEAR_PARABOLA = (0.75, 1.33)  # the limit's distance, as a share of the Hessian's
 _SCATTER_SECONDS, _SCATTER_POINTS, _MOST_SCATTERED = 2e-3, (50, 1000), 12  # the last: coordinates
@@ -45,12 +48,15 @@ def verified_limit(
     construction, gets no fresh ascents."""
     objective, bound = solution.marginal.objective, profile.bounds[side > 0]
     doubt: Doubt = "unconfirmed"
-    walk = Walk(profile, side, cutoff)
+    walk, has_jumps = (
+        Walk(profile, side, cutoff),
+        solution.marginal.density.has_jumps(solution.marginal.name),
+    )
     for _ in range(_MOST_ROUNDS):
         level = walk.limit()
         rose, has_pole = profile.rose(side, level), solution.maxima[-1].status == "unbounded"
         if profile.met_pole(side, level) or (rose and has_pole):
-            return Limit(bound, doubt="unbounded")
+            return Limit(_end_beyond(solution, profile, side, level, cutoff), doubt="unbounded")
         if rose:
             return Limit(nan, doubt="unconfirmed")
         if level == bound:
@@ -60,11 +66,12 @@ def verified_limit(
             return Limit(level, inside.point)
         if not isfinite(level):
             break
-        noise = numerics.rounding_error(objective, inside.point)
+        noise = 0.0 if has_jumps else numerics.rounding_error(objective, inside.point)
         miss = max(_DEPTH_MISS * cutoff, min(numerics.NOISE_MARGIN * noise, _NOISIEST * cutoff))
         jumps, tested = inside.depth < cutoff - miss, level
         if jumps:
             past = _PAST_JUMP * min(abs(level - profile.centre) or profile.scale, profile.scale)
+            past = max(past, _LEAST_PAST * abs(level))
             tested += side * (1 if profile.whole else min(past, abs(bound - level) / 2))
         fresh = _afresh(solution, profile, tested, cutoff, inside)
         if further := next(
@@ -83,6 +90,21 @@ def verified_limit(
             return Limit(level, inside.point)
     # Far along a ridge to infinity, overflow ends every ascent; but the ridge has shown its end.
     return Limit(bound) if walk.has_levelled_off(inside) else Limit(nan, None, doubt)
+
+
+def _end_beyond(
+    solution: Solution, profile: Profile, side: int, pole: float, cutoff: float
+) -> float:
+    """The end of the range past a pole: its bound, or the pole if the data allow nothing beyond."""
+    objective, bound = solution.marginal.objective, profile.bounds[side > 0]
+    beyond, inside = (
+        pole + _PAST_POLE * (pole - profile.centre),
+        profile.last_inside(side, pole, cutoff),
+    )
+    if profile.axis < 0 or not side * (bound - beyond) > 0:
+        return bound
+    point = np.where(np.arange(objective.size) == profile.axis, beyond, inside.point)
+    return bound if objective.allows(point) else pole
 
 
 def _refutes(solution: Solution, found: ProfilePoint, cutoff: float) -> bool:
@@ -113,7 +135,7 @@ def _is_edge(solution: Solution, profile: Profile, inside: ProfilePoint, beyond:
     if profile.axis < 0 or objective.integer.any() or marginal.density.has_jumps(marginal.name):
         return True
     point = np.where(np.arange(objective.size) == profile.axis, beyond, inside.point)
-    return bool(objective.constraints and (objective.constraints.sides(point)[1] < 0).any())
+    return objective.value(point) == -inf and profile.remoteness(inside.point).max() < _REMOTE
 
 
 def _is_step(solution: Solution, profile: Profile, inside: ProfilePoint) -> bool:

@@ -24,6 +24,7 @@ from bayes_vs_mle.runtime import AttemptLog, silently
 
 MOST_PROFILED, _SHORT = 30, 10  # by default: parameters, and entries of a Deterministic
 _MOST_RESTARTS, _MOST_HINTS = 6, 4
+_MISMATCH = 10.0  # a ratio of an interval's reach to its error's
 _NORMAL: Mapping[str, IntervalKind] = {"mle": "wald", "map": "normal"}
 
 type ProfileChoice = bool | Sequence[str] | None
@@ -100,6 +101,7 @@ def optimise(
         return Optimum(empty_fit(density, level, reason, log))
     near.judge_errors(best.point)
     limits, cutoffs = found
+    solution = _with_checked_errors(solution, limits, level)
     return Optimum(_fit(Examined(solution, method, level, cutoffs, limits)), solution, cutoffs)
 
 
@@ -135,11 +137,13 @@ def _intervals(
     reused = like and like.cutoffs and like.cutoffs.pivotal
     if indices and marginal.is_held_by_data(solution.best):
         cutoffs = like.cutoffs if like and reused else simulate_cutoffs(solution, indices, rng)
+    elif indices and (cliffs := _hidden_edges(solution)):
+        cutoffs = Cutoffs({}, cliffs)  # A refit could not find such an edge accurately.
     thorough = like is None or solution.is_rugged
 
     def limit(profile: Profile, side: int) -> Limit:
         nonlocal cutoffs
-        if cutoffs is None:
+        if cutoffs is None or (not cutoffs.depths and solution.diagnosis.regular[profile.index]):
             return verified_limit(solution, profile, side, wilks_depth(level), thorough)
         found, pivotal = neyman_limit(solution, profile, side, level, cutoffs, bool(reused))
         cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
@@ -157,6 +161,28 @@ def _intervals(
         doubts = "".join(f", one {each.doubt}" for each in limits[index] if each.doubt)
         marginal.log.record(step, f"limits found {how}{doubts}")
     return limits, cutoffs
+
+
+def _hidden_edges(solution: Solution) -> int:
+    """How many edges of the data's support hold the maximum, of those that were not read."""
+    marginal, best = solution.marginal, solution.best
+    irregular = marginal.coordinate[~solution.diagnosis.regular]
+    chosen = np.isin(np.arange(len(best.point)), irregular) & (not best.is_constrained)
+    return int(marginal.cliffs(best, chosen).sum())
+
+
+def _with_checked_errors(
+    solution: Solution, limits: Mapping[int, Sequence[Limit]], level: float
+) -> Solution:
+    """Beside a parameter on its way to infinity, the curvature may depend on where that stopped.
+    An error that its own interval contradicts is withdrawn."""
+    diagnosis = solution.diagnosis
+    errors, sharp = diagnosis.errors.copy(), diagnosis.sharp.copy()
+    for index, pair in limits.items() if diagnosis.unidentified else ():
+        reaches = (abs(limit.value - diagnosis.values[index]) for limit in pair)
+        if all(inf > x > _MISMATCH * normal_reach(level) * errors[index] for x in reaches):
+            errors[index], sharp[index] = nan, True
+    return replace(solution, diagnosis=replace(diagnosis, errors=errors, sharp=sharp))
 
 
 def _fit(fit: Examined) -> Fit:

@@ -77,9 +77,9 @@ class Profile:
         self.centre = float(self.quantity.value(maximum.point))
         self.whole = bool(self._objective.integer[self._held].any())
         self.bounds = [float(x[index]) for x in marginal.density.support(marginal.density.main)]
-        self._trusted, self.diverges = 0 < error < inf, maximum.diverging[self._held].any()
-        self.scale = error if self._trusted else self._own_scale()
-        basis = maximum.basis if self._trusted else None
+        self.is_regular, self.diverges = 0 < error < inf, maximum.diverging[self._held].any()
+        self.scale = error if self.is_regular else self._own_scale()
+        basis = maximum.basis if self.is_regular else None
         top = ProfilePoint(self.centre, 0.0, maximum.point, basis, maximum.diverging)
         self.points = [*known] or [top]
         self._poles: list[float] = []  # levels at which the objective is unbounded
@@ -179,9 +179,9 @@ class Profile:
         new = objective.on_bound(at.point) & ~objective.on_bound(self._maximum.point) & ~self._held
         return bool((new & (abs(at.point) > numerics.AS_ZERO)).any())
 
-    def remoteness(self, point: Vector) -> Vector:
+    def remoteness(self, point: Vector, own: bool = False) -> Vector:
         """For each other coordinate, the log of the factor by which it is nearer to its bound, or
-        further out, than is usual."""
+        further out, than is usual. With `own`, for the quantity's too."""
         bound = self._objective.nearer_bound(self._start)
         origin = np.where(np.isfinite(bound), bound, 0.0)
         here, *usual = (
@@ -190,7 +190,8 @@ class Profile:
         )
         inwards = np.where(np.isfinite(bound), usual[0] - here, 0.0)
         outwards = here - np.where(self._start == origin, usual[1], np.minimum(*usual))
-        return np.where(self._held, 0.0, np.maximum(inwards, outwards))
+        is_still = (self._held & (not own)) | self._objective.on_bound(point)
+        return np.where(is_still, 0.0, np.maximum(inwards, outwards))
 
     def met_pole(self, side: int, limit: float) -> bool:
         """Whether the regular branch ended at `limit`."""
@@ -239,7 +240,7 @@ class Profile:
             if near.level * other.level > 0 and level * near.level > 0:  # as along a * b = c
                 power = np.log(level / near.level) / np.log(other.level / near.level)
                 guesses.append(near.point * growth**power)
-        elif self._trusted:
+        elif self.is_regular:
             slopes = self.quantity.gradient(near.point, basis := self._maximum.basis)[1]
             guesses.append(near.point + basis @ slopes * (level - near.level) / (slopes @ slopes))
         unusable = [objective.on_bound(g) | ~np.isfinite(g) | objective.integer for g in guesses]
@@ -266,7 +267,7 @@ class Profile:
         else:
             basis, options = without_axis(near.basis, self.axis), self._options(_HELD)
             # Along a ridge the scales change fast, and a stale basis would end an ascent early.
-            options = replace(options, warm=self._trusted or objective.size > _MOST_REMEASURED)
+            options = replace(options, warm=self.is_regular or objective.size > _MOST_REMEASURED)
             found = numerics.ascend(objective, start, options, basis, self._held, near.diverging)
             if not found.converged:  # A valley that a log scale bends may be straight as declared.
                 options = replace(options, warm=False, log_scale=False)
@@ -283,7 +284,7 @@ class Profile:
         width, target, missed = _PENALTY_WIDTH * distance, level, inf
         point = max(guesses, key=objective.penalised(self.quantity, level, width).value)
         options = self._options(_HELD if self.axis >= 0 else _PENALISED)
-        basis = maximum.basis if self._trusted or maximum.is_constrained else None
+        basis = maximum.basis if self.is_regular or maximum.is_constrained else None
         for factor in _WIDTH_FACTORS:
             pulled = objective.penalised(self.quantity, target, factor * width)
             point = numerics.ascend(pulled, point, options, basis, diverging=near.diverging).point
@@ -302,9 +303,9 @@ class Profile:
         depths = self.at(self.centre - step).depth + self.at(self.centre + step).depth
         return step / sqrt(depths) if 0 < depths < inf else nan
 
-    def deepest(self, side: int) -> tuple[float, Vector]:
-        """The largest depth seen on one side, less its rounding error, and the farthest point."""
-        points = self.on_side(side)
+    def deepest(self, side: int, cutoff: float) -> tuple[float, Vector]:
+        """On an open side, the largest depth less its rounding error, and the farthest point."""
+        points = [each for each in self.on_side(side) if each.depth < cutoff]
         depth = max(p.depth - (self.noise(p) if p.depth > FLAT_DEPTH else 0) for p in points)
         return depth, max(points, key=lambda p: abs(p.level - self.centre)).point
 
@@ -312,7 +313,7 @@ class Profile:
         """The limit by Venzon and Moolgavkar's method (1988), where all is smooth and it works.
         Each step goes to the extreme of the quantity on the quadratic model's contour."""
         maximum = self._maximum
-        smooth = self._trusted and maximum.is_smooth and maximum.basis.shape[1] == len(self._held)
+        smooth = self.is_regular and maximum.is_smooth and maximum.basis.shape[1] == len(self._held)
         if not smooth or side in self._adopted:
             return None
         box = numerics.BoxTransform(self._objective.lower, self._objective.upper)

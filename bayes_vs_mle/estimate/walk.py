@@ -18,7 +18,7 @@ _TO_BOUND, _AT_BOUND = 0.8, 0.02  # the share of the way to go at once, and that
 _UNCHANGED, _NOISY, _FAR = 1e-3, 1e-3, 1e3  # a share of the cut-off; a depth; a multiple of a size
 _NOISIER = 10  # than the maximum, or than the depth
 _ROOT_MISS = 1e-7  # in the root of the depth
-_PRECISION, _COARSE_PRECISION = 1e-11, 1e-3  # of a jump's place; where finer would mean nothing
+_PRECISION, _COARSE_PRECISION = 1e-10, 1e-3  # of a jump's place; where finer would mean nothing
 _LONGEST_LOG_STEP, _RETRY_CLOSER, _NEAR_CUTOFF = 3.5, 8.0, 0.9
 _LEVEL_SPAN, _LEVEL_RISE = 3.0, 0.02  # a factor on the way out; a share of the cut-off over that
 _RUNNING, _RUN_AWAY = 1.5, 100.0  # factors on another coordinate: over that span, and in all
@@ -85,8 +85,9 @@ class Walk:
         if inside is top or not (is_flat or inside.depth < FLAT_DEPTH):
             return False
         least = _NOISY if is_flat else max(_UNCHANGED * self._cutoff, found.depth / _NOISIER)
-        noise = profile.noise(found)
-        return noise > least and noise > _NOISIER * profile.noise(top)
+        # At ordinary values, what looks like rounding error is a jump.
+        is_remote = profile.remoteness(found.point, own=True).max() > np.log(_RUN_AWAY)
+        return is_remote and profile.noise(found) > max(least, _NOISIER * profile.noise(top))
 
     def _excess(self, at: ProfilePoint) -> float:
         """The root of the depth is nearly linear."""
@@ -144,8 +145,10 @@ class Walk:
         profile, one, other = self._profile, inside.level, outside.level
         if profile.whole:
             return (one + other) // 2
-        if one == profile.centre and outside.depth == inf and not turn:  # as at a support's edge
-            return one + (other - one) * (_COARSE_PRECISION if profile.axis < 0 else _PRECISION) / 2
+        if (
+            one == profile.centre and not turn and not profile.is_regular
+        ):  # The maximum may lie on the edge of a cliff.
+            return one + self._side * self._precision(inside, outside, abs(other - one)) / 2
         # A bracket that spans many powers of ten is narrowed on a log scale.
         origin = self._bound if isfinite(self._bound) else 0.0
         unit = abs(profile.ordinary - origin) or 1.0
@@ -177,9 +180,14 @@ class Walk:
             return gone if left == inf else 1 / (left or numerics.TINY)
 
         way = [each for each in profile.on_side(self._side) if each.depth < cutoff]
-        behind = (each for each in way if _LEVEL_SPAN * progress(each) < progress(last))
-        before = max(behind, key=progress, default=profile.points[0])
-        if not last.depth - before.depth < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2):
+
+        def behind(one: ProfilePoint) -> ProfilePoint:
+            earlier = (each for each in way if _LEVEL_SPAN * progress(each) < progress(one))
+            return max(earlier, key=progress, default=profile.points[0])
+
+        rise = last.depth - (before := behind(last)).depth
+        slowing = before.depth - behind(before).depth + FLAT_DEPTH
+        if not rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2, slowing):
             return False
         now, earlier = (profile.remoteness(each.point) for each in (last, before))
         return bool(((now > np.log(_RUN_AWAY)) & (now > earlier + np.log(_RUNNING))).any())

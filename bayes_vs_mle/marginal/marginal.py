@@ -21,7 +21,7 @@ type _Log = AttemptLog | None
 MOST_PARAMETERS = 2500
 # The optimiser's own work for each evaluation, estimated: fixed, and for each entry of its basis.
 _STEP_SECONDS, _BASIS_SECONDS = 3e-5, 3e-9
-_MOST_INTEGERS_PROBED = 20
+_MOST_PROBED, _BESIDE_CLIFF = 20, 1e-6  # coordinates; a relative step
 
 
 def choose_integrator(density: Density, name: ObjectiveName, errors: ModelErrors) -> Integrator:
@@ -144,13 +144,20 @@ class Marginal:
             (flags,) = density.bound(programs.set_by_data)(self.fill(point))
             if flags[maximum.active_set.constraints].any():
                 return True
-        for index in np.flatnonzero(self.objective.integer)[:_MOST_INTEGERS_PROBED]:
-            for beside in point + np.outer([-1, 1], np.arange(len(point)) == index):
-                priors = density.pointwise("prior")(self.fill(beside)).values()
-                allowed = all(np.isfinite(logp).all() for logp in priors)
-                if allowed and self.objective.value(beside) == -inf:
-                    return True
-        return False
+        return bool(self.cliffs(maximum, self.objective.integer).any())
+
+    def cliffs(self, maximum: LocalMaximum, chosen: Vector) -> Vector:
+        """Flags the `chosen` coordinates in which the least step makes the data impossible, though
+        the prior allows it. This finds the edges that the graph does not show."""
+        objective, point, flags = self.objective, maximum.point, np.zeros(len(self.kept), bool)
+        steps = np.where(objective.integer, 1.0, _BESIDE_CLIFF * abs(point))
+        for index in np.flatnonzero(chosen)[:_MOST_PROBED]:
+            for beside in point + np.outer([-1, 1], steps * (np.arange(len(point)) == index)):
+                if (beside != objective.clip(beside)).any() or objective.value(beside) > -inf:
+                    continue
+                priors = self.density.pointwise("prior")(self.fill(beside)).values()
+                flags[index] |= all(np.isfinite(logp).all() for logp in priors)
+        return flags
 
     def _objective(self) -> Objective:
         density, integrator = self.density, self.integrator

@@ -99,9 +99,11 @@ def sample_posterior(
     if geometry is None or solution is None:
         sample, peaks = _draw(density, solution, geometry, strategy)
     else:
-        found += [*improper_far_out(geometry, tails), *unsearched(geometry, solution)]
+        if far_out := [*improper_far_out(geometry, tails)]:  # The numbers are the peak's alone.
+            tails = [tail.within_reach() for tail in tails]
+        found += [*far_out, *unsearched(geometry, solution)]
         is_due = checks.every_tail or any(tail.rises_again for tail in tails)
-        if is_due and _can_weigh(geometry) and not any(improper_far_out(geometry, tails)):
+        if is_due and _can_weigh(geometry) and not far_out:
             weigher = ImportanceSampler(geometry, tails, *rng.spawn(1))
             sample, peaks, missed = _cross_checked(solution, weigher, strategy)
         else:
@@ -109,6 +111,7 @@ def sample_posterior(
             missed = missed_on_paths(geometry, tails, sample)
         found += missed_mass(geometry, missed)
         known = moments(geometry, tails, checks.derived_moments)
+        known = replace(known, remote=known.remote & (not far_out))
     errors, known = _errors(sample, known, weigher)
     failed = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
     found += [*unreliable(sample, goal), *heavy_tail(sample, known, errors)]

@@ -58,6 +58,18 @@ class Tail:
         """How far it falls on the way out, from the highest before."""
         return float((self.depths - np.minimum.accumulate(self.depths)).max(initial=0))
 
+    def within_reach(self) -> "Tail":
+        """The part before the first point that no sampler would get past."""
+        end = int(
+            np.append(
+                self.depths - np.minimum.accumulate(self.depths) > OUT_OF_REACH, True
+            ).argmax()
+        )
+        kept = slice(end + 1)
+        depths = self.depths[kept] - self.depths[kept].min(initial=inf)
+        path = self.points[kept], self.reaches[kept], depths, self.bases[kept]
+        return Tail(self.coordinate, self.endless, *path, ends=True)
+
     @property
     def rises_again(self) -> bool:
         return _rises_again(self.depths)

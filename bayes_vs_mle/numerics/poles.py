@@ -50,8 +50,9 @@ def _pole_along(objective: Objective, point: Vector, line: Vector, stalled: bool
     step = _WITHIN_GAP * _NEAR * exp((near - top) / power) * line
     fall = top - objective.value(point + step)
     rising = stalled and fall > _STILL_RISING * power * log1p(_WITHIN_GAP)
+    falls = np.array([top - objective.value(point + row) for row in np.diag(_FAR * line)])
+    rising = rising and not (objective.on_bound(point) & (falls > power)).any()
     if not (rising or (abs(step) <= _NO_GAP * abs(point)).all()):
         return none
-    falls = np.array([top - objective.value(point + row) for row in np.diag(_FAR * line)])
     bounded = (falls > power) & (abs(point - objective.nearer_bound(point)) < _FAR * abs(line))
     return bounded if bounded.any() else falls > power

@@ -26,6 +26,7 @@ _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
 _REMOTE = log(1e4)  # Another coordinate this far from its usual size may have overflowed.
 _PAST_POLE = 0.05  # a share of the way to it
 _LEAST_PAST = 1e-12  # relative
+_AROUND = (4.0, 60.0)  # standard errors, by which half of the scattered points are moved
 _NO_WIDTH = 1e-7  # a share of a coordinate's ordinary distance from its bound
 _NEAR_PARABOLA = (0.75, 1.33)  # the limit's distance, as a share of the Hessian's
 _SCATTER_SECONDS, _SCATTER_POINTS, _MOST_SCATTERED = 2e-3, (50, 1000), 12  # the last: coordinates
@@ -171,9 +172,16 @@ def _afresh(
     rng = np.random.default_rng(0)
     points = solution.ranges.scattered(inside.point, count, rng)
     points = np.where(rng.random(points.shape) < 1 / len(best.point), inside.point, points)
+    spreads = np.geomspace(*_AROUND, count // 2)[:, None]
+    around = (
+        inside.point + spreads * rng.normal(size=(count // 2, best.basis.shape[1])) @ best.basis.T
+    )
+    points[: count // 2] = np.clip(around, *solution.ranges.box)
     points[:, profile.axis] = level
     values = marginal.values(points)
-    # The highest may only be a neighbour of the walk's point, so the highest far one is tried too.
-    is_far = (abs(points - inside.point) > abs(inside.point) / 2).any(axis=1)
-    for row in {values.argmax(), np.where(is_far, values, -np.inf).argmax()}:
+    # The highest may only be a neighbour of the walk's point, so the highest far ones are tried too.
+    reach = np.fmin(_AROUND[0] * np.linalg.norm(best.basis, axis=1), abs(inside.point) / 2)
+    is_far = (abs(points - inside.point) > reach).any(axis=1)
+    wide = count // 2 + values[count // 2 :].argmax()
+    for row in {values.argmax(), np.where(is_far, values, -np.inf).argmax(), wide}:
         yield profile.afresh(level, points[row])

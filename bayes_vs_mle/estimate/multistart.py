@@ -47,7 +47,7 @@ class SearchBudget:
     doubtful_seconds: float = 0.05  # for one first grid, if there is cause
     doubtful_points: tuple[int, int] = (20, 600)
     refining_seconds: float = 2.0  # for all the grids that need more points
-    peaks_tried: tuple[int, int] = (3, 8)  # of a scan; of one that oscillates
+    peaks_tried: tuple[int, int] = (3, 8)  # of a scan; if that many are high
     most_rescans: int = 4  # after a higher maximum, and as many through other points
 
 
@@ -205,7 +205,9 @@ class Multistart:
             peaks = np.delete(peaks, abs(peaks - here).argmin())
         outcome = f"{len(scan.levels):,} points, {len(peaks):,} other peaks"
         marginal.log.record(f"scan of {marginal.density.owner(marginal.kept[index])[0]}", outcome)
-        for level in scan.levels[peaks[: self._budget.peaks_tried[oscillates]]]:
+        fewest, most = self._budget.peaks_tried
+        high = (scan.values[peaks] > self.maxima[0].value - _NEGLIGIBLE_DEPTH).sum()
+        for level in scan.levels[peaks[: most if oscillates else np.clip(high, fewest, most)]]:
             self._try("a scan along one axis", np.where(axis, level, point))
 
     def _add_images(self) -> None:

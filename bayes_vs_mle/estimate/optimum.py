@@ -134,16 +134,17 @@ def _intervals(
     strict: bool,
 ) -> tuple[dict[int, list[Limit]], Cutoffs | None] | BetterPoint:
     marginal, limits, cutoffs = solution.marginal, dict[int, list[Limit]](), None
+    hidden = np.zeros(0, bool)
     reused = like and like.cutoffs and like.cutoffs.pivotal
     if indices and marginal.is_held_by_data(solution.best):
         cutoffs = like.cutoffs if like and reused else simulate_cutoffs(solution, indices, rng)
-    elif indices and (cliffs := _hidden_edges(solution)):
-        cutoffs = Cutoffs({}, cliffs)  # A refit could not find such an edge accurately.
+    elif indices and (hidden := _hidden_edges(solution)).any():
+        cutoffs = Cutoffs({}, int(hidden.sum()))  # A refit could not find such an edge accurately.
     thorough = like is None or solution.is_rugged
 
     def limit(profile: Profile, side: int) -> Limit:
         nonlocal cutoffs
-        if cutoffs is None or (not cutoffs.depths and solution.diagnosis.regular[profile.index]):
+        if cutoffs is None or (hidden.any() and profile.axis >= 0 and not hidden[profile.axis]):
             return verified_limit(solution, profile, side, wilks_depth(level), thorough)
         found, pivotal = neyman_limit(solution, profile, side, level, cutoffs, bool(reused))
         cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
@@ -163,12 +164,12 @@ def _intervals(
     return limits, cutoffs
 
 
-def _hidden_edges(solution: Solution) -> int:
-    """How many edges of the data's support hold the maximum, of those that were not read."""
+def _hidden_edges(solution: Solution) -> Vector:
+    """Flags the coordinates held by an edge of the data's support that the graph does not show."""
     marginal, best = solution.marginal, solution.best
     irregular = marginal.coordinate[~solution.diagnosis.regular]
     chosen = np.isin(np.arange(len(best.point)), irregular) & (not best.is_constrained)
-    return int(marginal.cliffs(best, chosen).sum())
+    return marginal.cliffs(best, chosen)
 
 
 def _with_checked_errors(

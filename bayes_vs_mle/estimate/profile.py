@@ -22,6 +22,7 @@ _HELD = numerics.AscentOptions(gain=1e-9, iterations=200, warm=True)
 _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
+_FAR_INSIDE = np.log(1e6)  # A maximum this much nearer a bound than the start is itself remote.
 _MOST_REMEASURED = 12  # coordinates
 _MOST_DIRECT_STEPS, _MOST_HALVINGS = 40, 5
 _LEAST_ROOM = 1e-3  # below the contour's top, for the direct method's last step to count
@@ -190,6 +191,8 @@ class Profile:
         )
         inwards = np.where(np.isfinite(bound), usual[0] - here, 0.0)
         outwards = here - np.where(self._start == origin, usual[1], np.minimum(*usual))
+        is_returning = (usual[0] - usual[1] > _FAR_INSIDE) & (here < usual[0])
+        outwards = np.where(is_returning, 0.0, outwards)
         is_still = (self._held & (not own)) | self._objective.on_bound(point)
         return np.where(is_still, 0.0, np.maximum(inwards, outwards))
 

@@ -179,6 +179,9 @@ class Walk:
             gone, left = abs(each.level - profile.centre), abs(self._bound - each.level)
             return gone if left == inf else 1 / (left or numerics.TINY)
 
+        gone, left = abs(last.level - profile.centre), abs(self._bound - last.level)
+        if gone < (max(abs(profile.centre), abs(profile.ordinary)) if left == inf else left):
+            return False
         way = [each for each in profile.on_side(self._side) if each.depth < cutoff]
 
         def behind(one: ProfilePoint) -> ProfilePoint:

@@ -90,8 +90,9 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
             profile = solution.profile(index)
             signed, null = _signed_root(profile, claim.value)
             solver.confirm(solution.marginal.expand(null))
+            intervals = solver.mle.intervals
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
-            ratio = claim.p_value(signed, inward) if solver.mle.cutoffs is None else nan
+            ratio = claim.p_value(signed, inward) if not (intervals and intervals.cutoffs) else nan
             name, chance, error = _Repeater(
                 solver, solution, index, claim, null, simulator
             ).p_value(signed)

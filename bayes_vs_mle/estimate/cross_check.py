@@ -18,7 +18,7 @@ def higher_points(solution: Solution, points: Matrix) -> list[Vector]:
         return []
     objective, count = marginal.objective, int(_SECONDS / marginal.row_seconds) + _FEWEST
     points = objective.clip(points[:count, marginal.kept])
-    values, found = marginal.values(points), []
+    values, found = marginal.values(points), list[Vector]()
     floor = best.value + _HIGHER.at(best.value)
     for at in np.argsort(-values)[:_MOST_TRIED]:
         if not found and values[at] > floor:

@@ -179,7 +179,7 @@ def _afresh(
     points[: count // 2] = np.clip(around, *solution.ranges.box)
     points[:, profile.axis] = level
     values = marginal.values(points)
-    # The highest may only be a neighbour of the walk's point, so the highest far ones are tried too.
+    # The highest may only be beside the walk's point, so the highest far ones are tried too.
     reach = np.fmin(_AROUND[0] * np.linalg.norm(best.basis, axis=1), abs(inside.point) / 2)
     is_far = (abs(points - inside.point) > reach).any(axis=1)
     wide = count // 2 + values[count // 2 :].argmax()

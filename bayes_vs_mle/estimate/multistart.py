@@ -14,8 +14,8 @@ import numpy as np
 from bayes_vs_mle import numerics
 from bayes_vs_mle.estimate.ranges import PriorRanges
 from bayes_vs_mle.estimate.rounding import pulled_back, trusted_box
-from bayes_vs_mle.estimate.scan import Scan, refined
 from bayes_vs_mle.estimate.starts import Starts
+from bayes_vs_mle.estimate.survey import Survey
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import GAIN, NOISE_MARGIN, TIE, LocalMaximum, Matrix, Vector
 
@@ -24,7 +24,7 @@ _ROUGH = numerics.AscentOptions(gain=1e-4, iterations=60)
 _SAME_RIDGE, _WIDEST_TIE, _SAME_POINT = 1e-4, 0.5, 1e-6  # differences in value; relative, in place
 _SAME_TOP = 0.5  # A rough ascent that ends this close to the best in value has found it again.
 _SAME_LOW = 2e-3  # Two that end this close are on one ridge.
-_FEW_PEAKS, _SCATTERED = 3, 4
+_FEW_PEAKS = 3  # of different heights; so few do not suggest that there are more
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
@@ -41,13 +41,7 @@ class SearchBudget:
     for_each_found: int = 8  # further starts
     if_doubtful: int = 12
     most_starts: int = 90
-    most_scanned: int = 12  # axes, unless they are cheap
-    scan_seconds: float = 0.008  # for the first grids of all axes together
-    scan_points: tuple[int, int] = (100, 20_000)  # in one, for it to be made with no cause
-    doubtful_seconds: float = 0.05  # for one first grid, if there is cause
-    doubtful_points: tuple[int, int] = (20, 600)
-    refining_seconds: float = 2.0  # for all the grids that need more points
-    peaks_tried: tuple[int, int] = (3, 8)  # of a scan; if that many are high
+    most_flat: int = 12  # parameters; with more, a flat direction raises no doubt
     most_rescans: int = 4  # after a higher maximum, and as many through other points
 
 
@@ -56,12 +50,11 @@ class Multistart:
 
     def __init__(self, marginal: Marginal, rng: np.random.Generator, budget: SearchBudget) -> None:
         self._marginal, self._objective, self._budget = marginal, marginal.objective, budget
-        self._starts, self._rng, self.ranges = Starts(marginal, rng), rng, PriorRanges(marginal)
+        self._starts, self.ranges = Starts(marginal, rng), PriorRanges(marginal)
+        self._survey = Survey(marginal, self.ranges, rng)
         self.maxima: list[LocalMaximum] = []
         self.others = 0  # ascents that ended somewhere new, however low
         self._gains = 0  # those that ended much higher
-        self._refining = budget.refining_seconds  # what is left of it
-        self._grids: dict[int, Scan] = {}  # the last scan of each axis that oscillates
         self._reached: list[float] = []  # by ascents whose starts owed nothing to the best
         self._heights: set[float] = set()  # of the regular maxima, so that images count once
         self._low: list[float] = []  # the values of maxima that were too low to keep
@@ -104,14 +97,16 @@ class Multistart:
 
     @cached_property
     def ordinary(self) -> Vector:
+        """The first start, which stands for the sizes that the model expects."""
         return self._starts.feasible()
 
     def unsearched(self) -> Vector:
         """Flags the coordinates in which new peaks were still turning up when the budget ended."""
         flags, top = np.zeros(self._objective.size, bool), self.maxima[0].value
-        flags[[index for index, scan in self._grids.items() if not scan.is_resolved]] = True
+        scanned = self._survey.oscillating
+        flags[[index for index, is_resolved in scanned.items() if not is_resolved]] = True
         confirmed = sum(value > top - _SAME_TOP for value in self._reached) > 1
-        return flags | (self._still_finding and not (self._grids or confirmed))
+        return flags | (self._still_finding and not (scanned or confirmed))
 
     def _explore(self) -> None:
         budget, size, starts = self._budget, self._objective.size, self._starts
@@ -145,70 +140,33 @@ class Multistart:
 
     def _scan_axes(self) -> float:
         """Through the best maximum, again while that improves. Gives the best value by then."""
-        budget, size, each = self._budget, self._objective.size, self._marginal.row_seconds
-        count = int(min(budget.scan_seconds / each / size, budget.scan_points[1]))
-        is_cheap = count >= budget.scan_points[0] and size <= budget.large_size
-        has_cause = (self.others or self._is_doubtful()) and size <= budget.most_scanned
-        has_cause = has_cause and each * budget.doubtful_points[0] * size < budget.costly_seconds
-        axes = np.flatnonzero(self._objective.integer | is_cheap | has_cause)
-        if has_cause or not is_cheap:
-            axes = axes[: budget.most_scanned]
-            count = max(
-                count, int(np.clip(budget.doubtful_seconds / each, *budget.doubtful_points))
-            )
-        scattered = np.zeros((0, size))
-        if is_cheap and size > 1:
-            points = self.ranges.scattered(self.maxima[0].point, count, self._rng)
-            scattered = points[np.argsort(-self._marginal.values(points))[:_SCATTERED]]
-            for point in scattered[: _SCATTERED if has_cause else 1]:
-                self._try("the best of scattered points", point)
-        for _ in range(budget.most_rescans):
+        survey, most = self._survey, self._budget.most_rescans
+        axes = survey.axes(in_doubt := bool(self.others or self._is_doubtful()))
+        scattered = survey.scattered(self.maxima[0].point)
+        for point in scattered[: None if in_doubt else 1]:
+            self._try("the best of scattered points", point)
+        for _ in range(most):
             before = self.maxima[0].value
-            for index in axes:
-                self._scan(self.maxima[0].point, index, count)
+            self._scan(axes)
             if self.maxima[0].value < before + _SAME_TOP:
                 break
         # A wrong phase hides the right frequency, and a height of zero the place of a peak.
-        doubtful = self._is_doubtful() and is_cheap and size <= budget.most_scanned
-        for point in [*(m.point for m in self.maxima[1:3]), *scattered][: budget.most_rescans]:
-            for index in axes if doubtful else list(self._grids) * (len(self.maxima) > 1):
-                if size > 1:
-                    self._scan(point, index, count, is_maximum=False)
+        if not (self._is_doubtful() and survey.is_cheap and len(axes) <= self._budget.most_flat):
+            axes = (
+                [*survey.oscillating] if len(self.maxima) > 1 and self._objective.size > 1 else []
+            )
+        for point in [*(each.point for each in self.maxima[1:3]), *scattered][:most]:
+            self._scan(axes, point)
         if self.maxima[0].value > before + _SAME_TOP:  # It may have aliases.
-            for index in list(self._grids):
-                self._scan(self.maxima[0].point, index, count)
+            self._scan([*survey.oscillating])
         return self.maxima[0].value
 
-    def _scan(self, point: Vector, index: int, count: int, is_maximum: bool = True) -> None:
-        marginal, centre, axis = self._marginal, point[index], np.arange(len(point)) == index
-
-        def values(levels: Vector) -> Vector:
-            return marginal.values(np.where(axis, levels[:, None], point))
-
-        def scanned(levels: Vector) -> Scan:
-            return Scan(levels := np.unique(levels), values(levels))
-
-        shares = (np.arange(count) + self._rng.random(count)) / count
-        scan = scanned(np.append(self.ranges.inner(index, centre, shares), centre))
-        if not self._objective.integer[index]:
-            first = len(scan.levels)
-            scan = refined(scan, values, self._refining / 2 / marginal.row_seconds, self._rng)
-            self._refining -= (len(scan.levels) - first) * marginal.row_seconds
-        if oscillates := scan.oscillates and not self._objective.integer[index]:
-            if index not in self._grids or not self._grids[index].is_resolved:
-                self._grids[index] = scan
-        else:  # Far outside the prior's range, some frequency fits any data.
-            more = self.ranges.outer(index, centre, shares[::4])
-            scan = scan.joined(scanned(np.append(more, self.ranges.landmarks(index, count // 4))))
-        peaks, here = scan.peaks(), np.searchsorted(scan.levels, centre)
-        if is_maximum and peaks.size:
-            peaks = np.delete(peaks, abs(peaks - here).argmin())
-        outcome = f"{len(scan.levels):,} points, {len(peaks):,} other peaks"
-        marginal.log.record(f"scan of {marginal.density.owner(marginal.kept[index])[0]}", outcome)
-        fewest, most = self._budget.peaks_tried
-        high = (scan.values[peaks] > self.maxima[0].value - _NEGLIGIBLE_DEPTH).sum()
-        for level in scan.levels[peaks[: most if oscillates else np.clip(high, fewest, most)]]:
-            self._try("a scan along one axis", np.where(axis, level, point))
+    def _scan(self, axes: Sequence[int], through: Vector | None = None) -> None:
+        for index in axes:
+            best = self.maxima[0]
+            origin = best.point if through is None else through
+            for point in self._survey.peaks(origin, index, best.value, through is None):
+                self._try("a scan along one axis", point)
 
     def _add_images(self) -> None:
         """Complete the set of maxima under relabelling and changes of sign."""
@@ -224,7 +182,7 @@ class Multistart:
                         self.maximise_from("a mirror image", image)
 
     def _is_doubtful(self) -> bool:
-        best, small = self.maxima[0], self._objective.size <= self._budget.most_scanned
+        best, small = self.maxima[0], self._objective.size <= self._budget.most_flat
         return not best.converged or (best.has_flat_direction and small)
 
     def _is_known(self, point: Vector, value: float) -> bool:

@@ -7,24 +7,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
 from bayes_vs_mle.estimate.delta_method import measure
 from bayes_vs_mle.estimate.findings import Examined, intractable, optimum_findings, withheld
 from bayes_vs_mle.estimate.identifiability import Identifiability, diagnose, varies
-from bayes_vs_mle.estimate.limits import Limit, verified_limit
+from bayes_vs_mle.estimate.intervals import Intervals, profile_intervals, with_checked_errors
 from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
-from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
+from bayes_vs_mle.estimate.profile import BetterPoint
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, Quantities
 from bayes_vs_mle.numerics import AS_ZERO, Vector, slack_transform_at
-from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach, wilks_depth
+from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.runtime import AttemptLog, silently
 
 MOST_PROFILED, _SHORT = 30, 10  # by default: parameters, and entries of a Deterministic
 _MOST_RESTARTS, _MOST_HINTS = 6, 4
-_MISMATCH = 10.0  # a ratio of an interval's reach to its error's
 _NORMAL: Mapping[str, IntervalKind] = {"mle": "wald", "map": "normal"}
 
 type ProfileChoice = bool | Sequence[str] | None
@@ -36,7 +34,7 @@ class Optimum:
 
     fit: Fit
     solution: Solution | None = None
-    cutoffs: Cutoffs | None = None
+    intervals: Intervals | None = None
 
 
 def empty_fit(density: Density, level: float, finding: Finding, log: AttemptLog) -> Fit:
@@ -57,9 +55,8 @@ def optimise(
     like: Optimum | None = None,
     better: Sequence[Vector] = (),
 ) -> Optimum:
-    """`like` is a fit of the same model to other data. A pivot's cut-offs are reused, and its maxima
-    are the only starts unless it found several. `better` are points that another method has found
-    to be higher than an earlier answer."""
+    """`like` is a fit of the same model to other data. Its maxima are the only starts, unless it
+    found several. `better` are points of another method's that refuted an earlier answer."""
     log, known = AttemptLog(density.attempts), like and like.solution
     if (reason := withheld(density, method)) is not None:
         return Optimum(empty_fit(density, level, reason, log))
@@ -87,7 +84,8 @@ def optimise(
                 )
                 solution = Solution(near, tuple(search.maxima), found, *sureness)
                 profiled = _profiled(solution, profile) if method == "mle" else []
-                found = _intervals(solution, profiled, level, rng, like, strict)
+                similar = like.intervals if like else None
+                found = profile_intervals(solution, profiled, level, rng, similar, strict)
             if not isinstance(found, BetterPoint):
                 break
             count = len(search.maxima)
@@ -100,9 +98,9 @@ def optimise(
         reason = intractable(density, method, str(error))
         return Optimum(empty_fit(density, level, reason, log))
     near.judge_errors(best.point)
-    limits, cutoffs = found
-    solution = _with_checked_errors(solution, limits, level)
-    return Optimum(_fit(Examined(solution, method, level, cutoffs, limits)), solution, cutoffs)
+    solution = with_checked_errors(solution, found.limits, level)
+    fit = _fit(Examined(solution, method, level, found.cutoffs, found.limits))
+    return Optimum(fit, solution, found)
 
 
 def _outcome(found: Identifiability | BetterPoint) -> str:
@@ -123,67 +121,6 @@ def _profiled(solution: Solution, choice: ProfileChoice) -> list[int]:
         chosen = main.flags([variable.name in choice for variable in main.variables])
         chosen |= np.isin(main.labels, list(choice))
     return np.flatnonzero(chosen & solution.profilable).tolist()
-
-
-def _intervals(
-    solution: Solution,
-    indices: list[int],
-    level: float,
-    rng: np.random.Generator,
-    like: Optimum | None,
-    strict: bool,
-) -> tuple[dict[int, list[Limit]], Cutoffs | None] | BetterPoint:
-    marginal, limits, cutoffs = solution.marginal, dict[int, list[Limit]](), None
-    hidden = np.zeros(0, bool)
-    reused = like and like.cutoffs and like.cutoffs.pivotal
-    if indices and marginal.is_held_by_data(solution.best):
-        cutoffs = like.cutoffs if like and reused else simulate_cutoffs(solution, indices, rng)
-    elif indices and (hidden := _hidden_edges(solution)).any():
-        cutoffs = Cutoffs({}, int(hidden.sum()))  # A refit could not find such an edge accurately.
-    thorough = like is None or solution.is_rugged
-
-    def limit(profile: Profile, side: int) -> Limit:
-        nonlocal cutoffs
-        if cutoffs is None or (hidden.any() and profile.axis >= 0 and not hidden[profile.axis]):
-            return verified_limit(solution, profile, side, wilks_depth(level), thorough)
-        found, pivotal = neyman_limit(solution, profile, side, level, cutoffs, bool(reused))
-        cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
-        return found
-
-    for index in indices:
-        profile = solution.profile(index, strict)
-        step = f"profile of {marginal.density.main.labels[index]}"
-        try:
-            limits[index] = [limit(profile, side) for side in (-1, 1)]
-        except NotMaximumError as error:
-            marginal.log.record(step, _outcome(error.args[0]))
-            return error.args[0]
-        how = "directly" if all(each.is_direct for each in profile.points[1:]) else "by walking"
-        doubts = "".join(f", one {each.doubt}" for each in limits[index] if each.doubt)
-        marginal.log.record(step, f"limits found {how}{doubts}")
-    return limits, cutoffs
-
-
-def _hidden_edges(solution: Solution) -> Vector:
-    """Flags the coordinates held by an edge of the data's support that the graph does not show."""
-    marginal, best = solution.marginal, solution.best
-    irregular = marginal.coordinate[~solution.diagnosis.regular]
-    chosen = np.isin(np.arange(len(best.point)), irregular) & (not best.is_constrained)
-    return marginal.cliffs(best, chosen)
-
-
-def _with_checked_errors(
-    solution: Solution, limits: Mapping[int, Sequence[Limit]], level: float
-) -> Solution:
-    """Beside a parameter on its way to infinity, the curvature may depend on where that stopped.
-    An error that its own interval contradicts is withdrawn."""
-    diagnosis = solution.diagnosis
-    errors, sharp = diagnosis.errors.copy(), diagnosis.sharp.copy()
-    for index, pair in limits.items() if diagnosis.unidentified else ():
-        reaches = (abs(limit.value - diagnosis.values[index]) for limit in pair)
-        if all(inf > x > _MISMATCH * normal_reach(level) * errors[index] for x in reaches):
-            errors[index], sharp[index] = nan, True
-    return replace(solution, diagnosis=replace(diagnosis, errors=errors, sharp=sharp))
 
 
 def _fit(fit: Examined) -> Fit:

@@ -48,7 +48,9 @@ def pulled_back(marginal: Marginal, found: LocalMaximum, ordinary: Vector) -> Lo
     objective, sizes = marginal.objective, np.maximum(abs(ordinary), 1.0)
     point, diverging = found.point.copy(), found.diverging.copy()
     is_endless = np.isinf(np.where(point > 0, objective.upper, objective.lower))
-    for index in np.flatnonzero((abs(point) > _HUGE * sizes) & is_endless & ~objective.integer):
+    for index in np.flatnonzero(
+        (abs(point) > _HUGE * sizes) & is_endless & ~objective.integer
+    ).tolist():
         levels, values, noise = _ladder(
             marginal, point, index, np.sign(point[index]) * sizes[index]
         )

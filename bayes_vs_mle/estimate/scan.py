@@ -68,7 +68,7 @@ def refined(
     for _ in range(_MOST_DOUBLINGS):
         rough = np.zeros(len(scan.levels) - 1, bool)
         rough[scan.close_turns()] = True
-        split = np.flatnonzero(maximum_filter1d(rough, _NEIGHBOURS)) if rough.any() else []
+        split = np.flatnonzero(maximum_filter1d(rough, _NEIGHBOURS) if rough.any() else rough)
         if not 0 < len(split) <= most:
             break
         shares = 0.5 + rng.uniform(-_JITTER, _JITTER, len(split))

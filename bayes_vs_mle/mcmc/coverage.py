@@ -1,27 +1,61 @@
 """Whether the draws cover the posterior: a check that shares nothing with the chains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from bayes_vs_mle.mcmc.geometry import Geometry
 from bayes_vs_mle.mcmc.importance import ImportanceSampler
 from bayes_vs_mle.mcmc.sample import Sample
+from bayes_vs_mle.mcmc.strategy import Strategy
 from bayes_vs_mle.mcmc.tails import Tail
-from bayes_vs_mle.numerics import Matrix, Vector
+from bayes_vs_mle.numerics import Vector
 
 _CHANCES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 _MOST_ERRORS = 4.0  # Monte Carlo errors, between the two answers
 _UNVISITED_DRAWS, _LEAST_MISSED = 8.0, 0.002  # effective draws that a region was due; its share
-_MISSED_ON_PATH = 0.02  # The Laplace approximation along a path is rough.
+_MISSED_ON_PATH = 0.04  # The Laplace approximation along a path is rough.
 _TRUSTED_ESS = 800
 _SECONDS, _SECONDS_IF_SUSPECT = 0.03, 2.0  # estimated, beyond the first points
-_MOST_ROUNDS, _ERROR_NOISE = 60, 0.03  # of adapting to a variance; the relative error that ends it
-_MOST = 0.75  # of a variance
 _FEW_COORDINATES = 4  # So few are always worth the longer time.
+_MOST_WEIGHED, _WEIGHED_SECONDS = 20, 1e-4  # coordinates, and one point's cost
+# With so few coordinates, resampling is quicker than NUTS's retries; with more peaks, than NUTS.
+_MOST_RESAMPLED, _FEW_PEAKS = 6, 3
 
 
-def missed_by_weights(sampler: ImportanceSampler, sample: Sample) -> Vector:
+def can_weigh(geometry: Geometry) -> bool:
+    marginal = geometry.marginal
+    is_small = len(marginal.kept) == marginal.density.size <= _MOST_WEIGHED
+    return is_small and marginal.row_seconds < _WEIGHED_SECONDS
+
+
+def cross_checked(
+    sampler: ImportanceSampler, strategy: Strategy, draw: Callable[[], Sample]
+) -> tuple[Sample, Vector]:
+    """The draws of `draw`, or of resampling where those fail or the weights refute them. Also
+    flags the coordinates in which mass is still missed."""
+    geometry, sample = sampler.geometry, None
+    density, none = geometry.marginal.density, np.zeros(geometry.objective.size, bool)
+    if is_small := density.size <= _MOST_RESAMPLED and geometry.is_smooth:
+        target = geometry.preconditioned(density)
+        if target and len(target.peaks) <= _FEW_PEAKS and (sample := strategy.briefly(target)):
+            sampler.cover(sample.chains.points)
+        if not (sample and sample.meets(strategy.goal)):
+            if resampled := strategy.resampled(sampler):
+                return resampled, none
+            sample = None
+    if sample is None:
+        sampler.cover((sample := draw()).chains.points)
+    missed = _missed_by_weights(sampler, sample)
+    verdict = "refute the draws" if missed.any() else "agree with the draws"
+    outcome = f"weights worth {sampler.ess:,.0f} points {verdict}"
+    geometry.marginal.log.record("importance sampling", outcome)
+    is_due = missed.any() or not (is_small or sample.meets(strategy.goal))
+    resampled = strategy.resampled(sampler) if is_due else None
+    return (resampled, none) if resampled else (sample, missed)
+
+
+def _missed_by_weights(sampler: ImportanceSampler, sample: Sample) -> Vector:
     """Flags the coordinates in which the weighted points refute the draws."""
     drawn = sample.chains.points.reshape(sample.count, -1)
     least, ess = max(_UNVISITED_DRAWS / sample.ess, _LEAST_MISSED), min(sample.ess, sample.count)
@@ -52,28 +86,5 @@ def missed_on_paths(geometry: Geometry, tails: Sequence[Tail], sample: Sample) -
         levels, seen = geometry.points(tail.points)[:, tail.coordinate], drawn[:, tail.coordinate]
         masses = np.exp(-tail.depths) * np.gradient(tail.reaches)
         beyond = (levels < seen.min()) | (levels > seen.max())
-        flags[tail.coordinate] |= masses[beyond].sum() > 2 * _MISSED_ON_PATH * masses.sum()
+        flags[tail.coordinate] |= masses[beyond].sum() > _MISSED_ON_PATH * masses.sum()
     return flags
-
-
-def weighted_errors(sampler: ImportanceSampler, wanted: Vector) -> Matrix:
-    """Three rows: each main quantity's standard deviation, the Monte Carlo error of that, and the
-    probability of the tail that holds most of its variance. The proposal is adapted to the far
-    regions that decide the `wanted` ones."""
-    deadline = sampler.seconds + (_SECONDS_IF_SUSPECT if sampler.ess >= _TRUSTED_ESS else 0)
-    for _ in range(_MOST_ROUNDS):
-        points, weights = sampler.points[(weights := sampler.weights) > 0], weights[weights > 0]
-        values = sampler.geometry.quantities(points)
-        values = values - values[weights.argmax()]
-        squares = (values - weights @ values) ** 2
-        variance = weights @ squares
-        parts = weights[:, None] * (squares / variance - 1)
-        noise = np.linalg.norm(parts, axis=0) / 2
-        worst = np.nan_to_num(noise * wanted).argmax()
-        if not (wanted[worst] and noise[worst] > _ERROR_NOISE and sampler.seconds < deadline):
-            break
-        sampler.add_at(points[parts[:, worst].argmax()])
-    order = np.argsort(-squares, axis=0)
-    shares = np.cumsum(np.take_along_axis(weights[:, None] * squares, order, 0), axis=0) / variance
-    tails = np.cumsum(weights[order], axis=0)[(shares > _MOST).argmax(axis=0), range(len(noise))]
-    return np.array([np.sqrt(variance), np.sqrt(variance) * noise, tails])

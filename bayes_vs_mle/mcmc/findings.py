@@ -23,7 +23,7 @@ def improper(geometry: Geometry, solution: Solution, tails: Sequence[Tail]) -> F
     best, peak = solution.best, geometry.maxima[0]
     shown = [] if geometry.marginal.density.simulation.has_proper_prior else list(tails)
     start = replace(peak, point=geometry.start, status="stalled")
-    for index in np.flatnonzero(best.collapsed & geometry.box.bounded):
+    for index in np.flatnonzero(best.collapsed & geometry.box.bounded).tolist():
         side = 1 if geometry.free(best.point)[index] > start.point[index] else -1
         shown.append(walk(geometry, start, index, side))
     if not (coordinates := [t.coordinate for t in shown if t.is_improper and not _is_far(t)]):
@@ -90,8 +90,8 @@ def missed_mass(geometry: Geometry, flags: Vector) -> Iterator[Finding]:
         labels = _moved_by(geometry, np.flatnonzero(flags).tolist())
         message = (
             f"An independent check found probability in {listed(labels)} that the draws miss, and "
-            "no sampler could cover it, so the posterior's numbers are unreliable. Narrow the prior "
-            "if its far reaches are not meant."
+            "no sampler could cover it, so the posterior's numbers are unreliable. Narrow the "
+            "prior if its far reaches are not meant."
         )
         yield Finding("sampler_unreliable", labels, message, "posterior")
 

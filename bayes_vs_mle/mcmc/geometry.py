@@ -66,7 +66,9 @@ class Geometry:
         return not self._jumps
 
     def free(self, point: Vector) -> Vector:
-        return self.box.free(self._slack.slack(point))
+        """The inverse of `parameters`, for a point or for rows."""
+        origin = 0.0 if self._slack.origin is None else self._slack.origin
+        return self.box.free(self._slack.slack_basis((point - origin).T).T)
 
     def parameters(self, free: Vector) -> Vector:
         """The marginal's coordinates at a point of `objective`."""
@@ -99,7 +101,7 @@ class Geometry:
 
     def prior_spread(self) -> tuple[Vector, Vector]:
         """A middle and a width in each free coordinate that take in most of the prior."""
-        drawn = np.array([*map(self.free, self.marginal.objective.clip(self._ranges.draws))])
+        drawn = self.free(self.marginal.objective.clip(self._ranges.draws))
         drawn = np.where(np.isfinite(drawn), drawn, self.maxima[0].point)
         low, middle, high = np.quantile(drawn, [0.1, 0.5, 0.9], axis=0)
         return middle, np.maximum((high - low) / 2, self.box.bounded)

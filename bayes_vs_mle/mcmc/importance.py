@@ -24,6 +24,7 @@ _WIDENED = ((3.0, 300), (10.0, 200), (100.0, 100))  # factors on the highest pea
 _ON_PATH, _FROM_PRIOR, _ALONG_AXES, _ADDED = 40, 300, 600, 300  # points
 _NEAR_PEAK = 3.0  # in its standard deviations: a path's points within this add nothing
 _MOST_COMPONENTS = 400
+_DRAWS_COVERED, _MOST_COVERS, _HEAVY_DRAW = 500, 20, 0.01  # the last: a share of all the weight
 _PARENT_SHARE = 0.7  # the largest size of a new component, unless it lies far out in its parent
 _DEFENSIVE, _LIGHTEST = 0.2, 1e-6  # the share that is not tuned to the posterior; relative weight
 _EXCESS, _MOST_PROPOSALS = 4.0, 2_000_000  # proposals for a draw, in independent draws; in all
@@ -105,6 +106,19 @@ class ImportanceSampler:
                 break
             self.add_at(self.points[self.weights.argmax()])
         return self.ess >= ess
+
+    def cover(self, draws: np.ndarray) -> None:
+        """Add components where the chains have been and the proposal is too thin."""
+        points = draws.reshape(-1, draws.shape[-1])
+        points = self.geometry.free(points[:: 1 + len(points) // _DRAWS_COVERED])
+        points = points[np.isfinite(points).all(axis=1)]
+        values = self._evaluated(points)
+        for _ in range(_MOST_COVERS if len(points) else 0):
+            logs = values - log_mixture(self._components, self._counts, points)
+            total = np.logaddexp.reduce(np.nan_to_num(self._values - self._proposal, nan=-inf))
+            if not np.nanmax(logs) - total > log(_HEAVY_DRAW):
+                break
+            self.add_at(points[np.nanargmax(logs)])
 
     def add_at(self, point: Vector) -> None:
         """A component shaped by the curvature there, and no wider than the one that drew it."""

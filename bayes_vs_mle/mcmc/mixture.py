@@ -1,5 +1,6 @@
 """A mixture of Student distributions, as a proposal for importance sampling."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import lgamma, log, pi
@@ -50,7 +51,7 @@ class Component:
         return self.centre + (rng.normal(size=(count, len(self.centre))) * stretch) @ self.basis.T
 
 
-def log_mixture(components: list[Component], weights: Vector, points: Matrix) -> Vector:
+def log_mixture(components: list[Component], weights: Iterable[float], points: Matrix) -> Vector:
     """The log of the weighted sum of the components' densities."""
     top = max(each._log_height for each in components)
     total = np.zeros(len(points))

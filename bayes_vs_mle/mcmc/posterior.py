@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf, nan
+from math import nan
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,8 @@ from arviz_stats.base import array_stats
 from bayes_vs_mle.estimate import Solution, empty_fit, feasible_start, model_error
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.mcmc.convergence import median_error
-from bayes_vs_mle.mcmc.coverage import missed_by_weights, missed_on_paths, weighted_errors
+from bayes_vs_mle.mcmc.coverage import can_weigh, cross_checked, missed_on_paths
+from bayes_vs_mle.mcmc.deviations import standard_deviations
 from bayes_vs_mle.mcmc.export import evaluate_draws, inference_data, summary_table
 from bayes_vs_mle.mcmc.findings import (
     heavy_tail,
@@ -25,7 +26,7 @@ from bayes_vs_mle.mcmc.findings import (
 )
 from bayes_vs_mle.mcmc.geometry import Geometry
 from bayes_vs_mle.mcmc.importance import ImportanceSampler
-from bayes_vs_mle.mcmc.moments import NO_MEAN, Moments, moments
+from bayes_vs_mle.mcmc.moments import Moments, moments
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import Preconditioner
 from bayes_vs_mle.mcmc.pymc_smc import smc_sample
@@ -41,11 +42,6 @@ from bayes_vs_mle.results.fit import Diagnostics, Fit, Later, Sampling
 from bayes_vs_mle.runtime import AttemptLog, silently
 
 _MOST_INTEGERS_SLICED = 8
-_MOST_WEIGHED, _WEIGHED_SECONDS = 20, 1e-4  # coordinates, and one point's cost, for the weights
-_FEW_COORDINATES, _FEW_PEAKS = 6, 3  # Resampling is then quicker than NUTS's retries; or than NUTS.
-_LEAST_WEIGHTS, _ERROR_PRECISION = 200, 0.1  # their ESS; relative, in a standard deviation
-# A variance that lies in a tail of this probability gets a finding; in the second, no number.
-_REMOTE, _UNFATHOMED = 1e-3, 1e-10
 _READING_SECONDS = 0.05  # estimated, for building any model's density
 _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are worked out
 
@@ -96,23 +92,25 @@ def sample_posterior(
         spent = _READING_SECONDS + (solution.seconds if solution else 0.0)
         goal = replace(goal, spent=spent)
     strategy, known = Strategy(goal, rng, log), Moments.regular(density.main.size)
+    draw = partial(_draw, density, solution, geometry, strategy)
     if geometry is None or solution is None:
-        sample, peaks = _draw(density, solution, geometry, strategy)
+        sample, peaks = draw()
     else:
         if far_out := [*improper_far_out(geometry, tails)]:  # The numbers are the peak's alone.
             tails = [tail.within_reach() for tail in tails]
         found += [*far_out, *unsearched(geometry, solution)]
         is_due = checks.every_tail or any(tail.rises_again for tail in tails)
-        if is_due and _can_weigh(geometry) and not far_out:
+        if is_due and can_weigh(geometry) and not far_out:
             weigher = ImportanceSampler(geometry, tails, *rng.spawn(1))
-            sample, peaks, missed = _cross_checked(solution, weigher, strategy)
+            peaks = [*geometry.quantities(np.array([each.centre for each in geometry.peaks()]))]
+            sample, missed = cross_checked(weigher, strategy, lambda: draw()[0])
         else:
-            sample, peaks = _draw(density, solution, geometry, strategy)
+            sample, peaks = draw()
             missed = missed_on_paths(geometry, tails, sample)
         found += missed_mass(geometry, missed)
         known = moments(geometry, tails, checks.derived_moments)
         known = replace(known, remote=known.remote & (not far_out))
-    errors, known = _errors(sample, known, weigher)
+    errors, known = standard_deviations(sample, known, weigher)
     failed = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
     found += [*unreliable(sample, goal), *heavy_tail(sample, known, errors)]
     found += [*multimodal(sample, peaks), *failed[:1]]
@@ -126,56 +124,6 @@ def _geometry(density: Density, solution: Solution, log: AttemptLog) -> Geometry
     irregular = diagnosis.unidentified or diagnosis.sharp.any() or best.status == "stalled"
     jumps = bool(irregular) and density.has_jumps(name)
     return Geometry(Marginal(density, name, log).near(best.point), solution, jumps)
-
-
-def _can_weigh(geometry: Geometry) -> bool:
-    marginal = geometry.marginal
-    is_small = len(marginal.kept) == marginal.density.size <= _MOST_WEIGHED
-    return is_small and marginal.row_seconds < _WEIGHED_SECONDS
-
-
-def _cross_checked(
-    solution: Solution, weigher: ImportanceSampler, strategy: Strategy
-) -> tuple[Sample, list[Vector], Vector]:
-    """As `_draw`, with resampling where the chains fail or the weights refute them. Also flags
-    the coordinates in which mass is still missed."""
-    geometry, sample = weigher.geometry, None
-    density, log = geometry.marginal.density, geometry.marginal.log
-    peaks = [*geometry.quantities(np.array([peak.centre for peak in geometry.peaks()]))]
-    missed = np.zeros(density.size, bool)
-    if is_small := density.size <= _FEW_COORDINATES and geometry.is_smooth:
-        target = geometry.preconditioned(density)
-        sample = strategy.briefly(target) if target and len(target.peaks) <= _FEW_PEAKS else None
-        if sample is None and (sample := strategy.resampled(weigher)):
-            return sample, peaks, missed
-    sample = sample or _draw(density, solution, geometry, strategy)[0]
-    missed = missed_by_weights(weigher, sample)
-    outcome = "refute the draws" if missed.any() else "agree with the draws"
-    log.record("importance sampling", f"weights worth {weigher.ess:,.0f} points {outcome}")
-    if missed.any() or not (is_small or sample.meets(strategy.goal)):
-        if (better := strategy.resampled(weigher)) is not None:
-            return better, peaks, np.zeros_like(missed)
-    return sample, peaks, missed
-
-
-def _errors(
-    sample: Sample, known: Moments, weigher: ImportanceSampler | None
-) -> tuple[Vector, Moments]:
-    """The standard deviations: those of the draws, unless the tails that they miss matter. The
-    weights, where there are any, are the better judge of which tails are remote."""
-    errors = sample.values.reshape(sample.count, -1).std(axis=0, ddof=1)
-    withheld, varies = known.remote, np.isinf(known.orders) & np.isfinite(sample.ess_bulk)
-    if weigher is not None and weigher.ess >= _LEAST_WEIGHTS:
-        weighted, noise, tails = weighted_errors(weigher, varies)
-        is_precise = varies & (noise < _ERROR_PRECISION * weighted)
-        differs = abs(errors - weighted) > np.maximum(_ERROR_PRECISION * weighted, 2 * noise)
-        errors = np.where(is_precise & (differs | known.remote), weighted, errors)
-        withheld = np.where(
-            is_precise, tails < _UNFATHOMED, withheld | (varies & (tails < _REMOTE))
-        )
-        known = replace(known, remote=withheld | (is_precise & (tails < _REMOTE)))
-    missing = [withheld | (known.orders < NO_MEAN), known.orders < inf]
-    return np.select(missing, [nan, inf], errors), known
 
 
 def _draw(

@@ -70,14 +70,15 @@ class Strategy:
         return self._best()
 
     def briefly(self, target: PreconditionedDensity) -> Sample | None:
-        """NUTS with no second thoughts, where another sampler stands ready. None if it fails."""
+        """NUTS with no second thoughts, where another sampler stands ready. None if it cannot
+        start."""
         goal, self._target = self.goal, target
         self.goal = replace(goal, seconds=_BRIEF_SHARE * goal.seconds)
         trajectories = self._trajectories()
-        first = [each for each in trajectories if not each.is_truncated][0]
-        passed = self._with_nuts(trajectories[: trajectories.index(first) + 1], retries=0)
+        count = 1 + sum(each.is_truncated for each in trajectories)
+        self._with_nuts(trajectories[:count], retries=0)
         self.goal = goal
-        return self._samples[-1] if passed else None
+        return self._samples[-1] if self._samples else None
 
     def resampled(self, sampler: ImportanceSampler) -> Sample | None:
         """None if the mixture cannot be made to fit."""

@@ -40,9 +40,9 @@ class BoxTransform:
         self._ones = np.ones(len(lower))
 
     def free(self, point: Vector) -> Vector:
-        free, x = point.copy(), point[self._index]
+        free, x = point.copy(), point[..., self._index]
         rest = np.where(self._both, self._high - x, 1.0)
-        free[self._index] = np.log(abs(x - self._origin) / rest)
+        free[..., self._index] = np.log(abs(x - self._origin) / rest)
         return free
 
     def free_basis(self, free: Vector, basis: Matrix) -> Matrix:

@@ -80,8 +80,8 @@ class Sampling:
         ordered, seen = np.sort(self.of(label), None), self.diagnostics[label]
         if not (seen.ess_bulk > 0 and seen.ess_tail > 0 and ordered[0] < ordered[-1]):
             return Estimate()
-        shares = np.searchsorted(ordered, [estimate.value, estimate.low, estimate.high])
-        shares = np.clip(shares, 1, len(ordered) - 1) / len(ordered)
+        ranks = np.searchsorted(ordered, [estimate.value, estimate.low, estimate.high])
+        shares = np.clip(ranks, 1, len(ordered) - 1) / len(ordered)
         steps = np.sqrt(shares * (1 - shares) / [seen.ess_bulk, seen.ess_tail, seen.ess_tail])
         below, above = np.quantile(ordered, np.clip([shares - steps, shares + steps], 0, 1))
         value, low, high = ((above - below) / 2).tolist()

@@ -1,0 +1,86 @@
+"""The profile intervals of one fit, each at the cut-off that its maximum calls for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf, nan
+
+import numpy as np
+
+from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
+from bayes_vs_mle.estimate.limits import Limit, verified_limit
+from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
+from bayes_vs_mle.estimate.solution import Solution
+from bayes_vs_mle.numerics import Vector
+from bayes_vs_mle.results.estimate import normal_reach, wilks_depth
+
+_MISMATCH = 10.0  # a ratio of an interval's reach to its error's
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """`limits` holds the lower and the upper, by a quantity's index. Without `cutoffs`, they are
+    chi-square's."""
+
+    limits: Mapping[int, Sequence[Limit]]
+    cutoffs: Cutoffs | None = None
+
+
+def profile_intervals(
+    solution: Solution,
+    indices: Sequence[int],
+    level: float,
+    rng: np.random.Generator,
+    like: Intervals | None,
+    strict: bool,
+) -> Intervals | BetterPoint:
+    """`like` are those of a similar fit, whose cut-offs are reused if they are a pivot's."""
+    marginal, limits, hidden = solution.marginal, dict[int, list[Limit]](), np.zeros(0, bool)
+    cutoffs, reused = None, like.cutoffs if like and like.cutoffs and like.cutoffs.pivotal else None
+    if indices and marginal.is_held_by_data(solution.best):
+        cutoffs = reused or simulate_cutoffs(solution, indices, rng)
+    elif indices and (hidden := _hidden_edges(solution)).any():
+        cutoffs = Cutoffs({}, int(hidden.sum()))  # A refit could not find such an edge accurately.
+    thorough = like is None or solution.is_rugged
+
+    def limit(profile: Profile, side: int) -> Limit:
+        nonlocal cutoffs
+        if cutoffs is None or (hidden.any() and profile.axis >= 0 and not hidden[profile.axis]):
+            return verified_limit(solution, profile, side, wilks_depth(level), thorough)
+        found, pivotal = neyman_limit(solution, profile, side, level, cutoffs, bool(reused))
+        cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
+        return found
+
+    for index in indices:
+        profile = solution.profile(index, strict)
+        step = f"profile of {marginal.density.main.labels[index]}"
+        try:
+            limits[index] = [limit(profile, side) for side in (-1, 1)]
+        except NotMaximumError as error:
+            marginal.log.record(step, "found a higher point")
+            return error.args[0]
+        how = "directly" if all(each.is_direct for each in profile.points[1:]) else "by walking"
+        doubts = "".join(f", one {each.doubt}" for each in limits[index] if each.doubt)
+        marginal.log.record(step, f"limits found {how}{doubts}")
+    return Intervals(limits, cutoffs)
+
+
+def _hidden_edges(solution: Solution) -> Vector:
+    """Flags the coordinates held by an edge of the data's support that the graph does not show."""
+    marginal, best = solution.marginal, solution.best
+    irregular = marginal.coordinate[~solution.diagnosis.regular]
+    chosen = np.isin(np.arange(len(best.point)), irregular) & (not best.is_constrained)
+    return marginal.cliffs(best, chosen)
+
+
+def with_checked_errors(
+    solution: Solution, limits: Mapping[int, Sequence[Limit]], level: float
+) -> Solution:
+    """Beside a parameter on its way to infinity, the curvature may depend on where that stopped.
+    An error that its own interval contradicts is withdrawn."""
+    diagnosis = solution.diagnosis
+    errors, sharp = diagnosis.errors.copy(), diagnosis.sharp.copy()
+    for index, pair in limits.items() if diagnosis.unidentified else ():
+        reaches = (abs(limit.value - diagnosis.values[index]) for limit in pair)
+        if all(inf > x > _MISMATCH * normal_reach(level) * errors[index] for x in reaches):
+            errors[index], sharp[index] = nan, True
+    return replace(solution, diagnosis=replace(diagnosis, errors=errors, sharp=sharp))

@@ -89,7 +89,7 @@ class Sample:
 
     def mean(self, values: Array) -> tuple[float, float]:
         """The posterior mean of these values, and its standard error."""
-        mean = self.weights @ values
+        mean = self.weights @ values / self.weights.sum()
         return float(mean), float(np.linalg.norm(self.weights * (values - mean)))
 
     def quantile(self, index: int, level: Any) -> Any:

@@ -57,6 +57,11 @@ def lost_in_rounding():
     measured(1e15 * (pm.Flat("a", initval=1.0) ** 2), 2e15 + np.arange(6), 0.3)
 
 
+def endless_peaks():
+    times = np.random.default_rng(0).uniform(0, 1e6, 200)
+    measured(pt.sin(pm.Uniform("a", 0, 100) * times), np.sin(7 * times))
+
+
 NOISE = np.random.default_rng(0)
 CASES = [
     ("at_boundary", "a", bvm.fit_mle, lambda: measured(pm.HalfFlat("a"), -1.0)),
@@ -67,6 +72,10 @@ CASES = [
     ("not_smooth", "a", bvm.fit_map, lambda: measured(pm.Laplace("a", 0, 0.1))),
     ("not_converged", "a", bvm.fit_mle, lost_in_rounding),
     ("not_converged", "", bvm.fit_map, lambda: measured(pm.Normal("a", shape=2501), np.ones(2501))),
+    ("search_incomplete", "a", bvm.fit_mle, endless_peaks),
+    ("search_incomplete", "a", bvm.fit_posterior, endless_peaks),
+    ("open_interval", "a", bvm.fit_mle, lambda: measured(pt.tanh(pm.HalfFlat("a")), 0.8, 0.2)),
+    ("limit_not_found", "a", bvm.fit_mle, lost_in_rounding),
     ("latent_integrated", "u", bvm.fit_mle, lambda: measured(pm.Normal("u", pm.Flat("a")))),
     ("unmarked_potential", "penalty", bvm.fit_mle, unmarked),
     ("no_likelihood", "", bvm.fit_mle, simulated),

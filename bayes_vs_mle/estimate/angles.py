@@ -3,26 +3,30 @@
 An angle is a parameter whose range is one period of the density, whatever its prior is called.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from bayes_vs_mle import numerics
 from bayes_vs_mle.estimate.findings import withheld
 from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
 from bayes_vs_mle.marginal import IntractableError, Marginal
-from bayes_vs_mle.model import Density
+from bayes_vs_mle.model import Density, ObjectiveName
 from bayes_vs_mle.numerics import Vector
 
 _CLEAR_OF_SEAM = 12.0  # standard errors
 
 
-def cut_opposite_peaks(density: Density, rng: np.random.Generator) -> Density:
+def cut_opposite_peaks(density: Density, rng: np.random.Generator, explore: bool) -> Density:
     """`density`, with the MLE of each angle in its declared range and far from the seam. The MAP
-    is as far from it, so the three answers can be compared by subtraction."""
+    is as far from it, so the three answers can be compared by subtraction. Without `explore`,
+    one ascent finds each peak."""
     if not density.periods.any():
         return density
+    methods: tuple[Literal["mle", "map"], ...] = ("mle", "map")
     try:
         found = [
-            _peak(density, name, rng) for name in ("mle", "map") if not withheld(density, name)
+            _peak(density, name, rng, explore) for name in methods if not withheld(density, name)
         ]
     except IntractableError:
         return density
@@ -33,10 +37,12 @@ def cut_opposite_peaks(density: Density, rng: np.random.Generator) -> Density:
     return density.centred_on(np.where(near, first + gap / 2, np.nan))
 
 
-def _peak(density: Density, name: str, rng: np.random.Generator) -> tuple[Vector, Vector]:
+def _peak(
+    density: Density, name: ObjectiveName, rng: np.random.Generator, explore: bool
+) -> tuple[Vector, Vector]:
     """The highest point, and flags for the angles whose seam is near it."""
-    marginal = Marginal(density, name)  # type: ignore[arg-type]
-    search = Multistart(marginal, rng, SearchBudget())
+    marginal = Marginal(density, name)
+    search = Multistart(marginal, rng, SearchBudget(explore))
     search.run()
     point, errors = marginal.fill(search.maxima[0].point), np.zeros(density.size)
     errors[marginal.kept] = np.linalg.norm(search.maxima[0].basis, axis=1)

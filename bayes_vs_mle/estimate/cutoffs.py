@@ -8,7 +8,7 @@ what simulation cannot: a far tail, or a model that is too costly or impossible 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import nan
+from math import inf, nan
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -83,16 +83,32 @@ def neyman_limit(
     (again,) = _depths(solution, cutoffs, limit.point, [index], some)
     if np.allclose(again, cutoffs.depths[index][some], _SAME_DEPTH, _SAME_DEPTH, equal_nan=True):
         return limit, True
+
+    def cutoff_at(point: Vector) -> float:
+        (depths,) = _depths(solution, cutoffs, point, [index], slice(None))
+        found = replace(cutoffs, depths={index: depths}).at(index, level)
+        step = f"cut-off simulated at {profile.quantity.value(point):.6g}"
+        solution.marginal.log.record(step, f"{found:.4g}")
+        return found
+
+    point = limit.point
     for _ in range(_MOST_ROUNDS):
-        assert limit.point is not None
-        (depths,) = _depths(solution, cutoffs, limit.point, [index], slice(None))
-        before, cutoff = cutoff, replace(cutoffs, depths={index: depths}).at(index, level)
-        solution.marginal.log.record(f"cut-off simulated at {limit.value:.6g}", f"{cutoff:.4g}")
+        before, cutoff = cutoff, cutoff_at(point)
         last, limit = limit, verified_limit(solution, profile, side, cutoff)
         if limit.point is None or abs(cutoff - before) < _SETTLED * cutoff:
-            return limit, False
-    # Counts can make it alternate between two values, and the outer one keeps the level.
-    return max(last, limit, key=lambda each: side * each.value), False
+            break
+        point = limit.point
+    else:  # Counts can make it alternate between two values, and the outer one keeps the level.
+        limit = max(last, limit, key=lambda each: side * each.value)
+    # The next whole number has a cut-off of its own, which its depth may just equal.
+    for _ in range(_MOST_ROUNDS if profile.whole and limit.point is not None else 0):
+        found = profile.at(limit.value + side)
+        if not (found.depth < inf and found.depth <= cutoff_at(found.point) + _SAME_DEPTH):
+            break
+        limit = Limit(found.level, found.point)
+        if found.level in profile.bounds:
+            break
+    return limit, False
 
 
 def _seconds_each(solution: Solution, quantities: int) -> float:

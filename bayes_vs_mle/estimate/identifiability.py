@@ -190,7 +190,8 @@ def _classify(profile: Profile, value: float) -> tuple[Unidentified | None, list
     """What a walk to both limits shows, and the points on it that are as good as the maximum."""
     limits = {side: Walk(profile, side, _DEPTH).limit() for side in (-1, 1)}
     rooms = {s: abs(limit - profile.centre) for s, limit in limits.items()}
-    rooms = {side: room for side, room in rooms.items() if room > 1e-6 * profile.scale}
+    size = min(profile.scale, max(abs(profile.centre), abs(profile.ordinary)) or inf)
+    rooms = {side: room for side, room in rooms.items() if room > 1e-6 * size}
 
     def at(side: int, gap: float) -> ProfilePoint:
         return profile.at(profile.centre + side * (np.ceil(gap) if profile.whole else gap))

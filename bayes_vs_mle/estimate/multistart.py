@@ -25,6 +25,8 @@ _SAME_RIDGE, _WIDEST_TIE, _SAME_POINT = 1e-4, 0.5, 1e-6  # differences in value;
 _SAME_TOP = 0.5  # A rough ascent that ends this close to the best in value has found it again.
 _SAME_LOW = 2e-3  # Two that end this close are on one ridge.
 _FEW_PEAKS = 3  # of different heights; so few do not suggest that there are more
+_COLLAPSED = 1e-9  # a scale's share of its ordinary size, or of the data's
+_MODERATE = 1e10  # A larger coordinate may itself lie in rounding error.
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
@@ -72,7 +74,6 @@ class Multistart:
                 self._try("a trust region", self._starts.least_squares(start, "trf"))
             self._try("the start", start)
         if self._budget.explore:
-            self.ranges.box = trusted_box(self._marginal, self.maxima[0], self.ordinary)
             self._explore()
             self._add_images()
         if (best := self.maxima[0]).status == "stalled":
@@ -83,12 +84,25 @@ class Multistart:
 
     def maximise_from(self, source: str, point: Vector, basis: Matrix | None = None) -> float:
         found = numerics.maximise(self._objective, point, basis)
+        if not self.maxima and self._budget.explore:
+            moderate = np.where(abs(found.point) < _MODERATE, found.point, self.ordinary)
+            self._marginal.trusted = trusted_box(self._marginal, moderate, self.ordinary)
         self._add(found := self._with_pole(pulled_back(self._marginal, found, self.ordinary)))
         self._marginal.log.record(f"ascent from {source}", _outcome(found))
         return found.value
 
     def _with_pole(self, found: LocalMaximum) -> LocalMaximum:
-        """`found`, marked as unbounded if it lies beside a pole."""
+        """`found`, marked as unbounded if, and only if, it lies beside a pole."""
+        if found.status == "unbounded":  # Noise from elsewhere can make any scale seem to collapse.
+            bounds, data = (
+                self._objective.nearer_bound(found.point),
+                self._marginal.density.landmarks,
+            )
+            sizes = np.maximum(abs(self.ordinary - bounds), abs(data).max())
+            flags = found.collapsed & (abs(found.point - bounds) < _COLLAPSED * sizes)
+            return replace(
+                found, status="unbounded" if flags.any() else "imprecise", collapsed=flags
+            )
         if (stalled := found.status == "stalled") or found.is_constrained:
             flags = numerics.pole_at(self._objective, found.point, self.ordinary, stalled)
             if flags.any():
@@ -217,9 +231,8 @@ class Multistart:
         return bool(depth <= _NEGLIGIBLE_DEPTH)
 
     def _add(self, new: LocalMaximum) -> None:
-        low, high = self.ranges.box
+        low, high = self._marginal.trusted
         is_noise = ((new.point < low) | (new.point > high)).any()
-        is_noise = is_noise and numerics.rounding_error(self._objective, new.point) > _SAME_RIDGE
         if (is_noise and self.maxima) or self._is_known(new.point, new.value + GAIN.absolute):
             return
         if self.maxima and new.status != "unbounded":

@@ -23,6 +23,7 @@ _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
 _FAR_INSIDE = np.log(1e6)  # A maximum this much nearer a bound than the start is itself remote.
+_SHORT_OF_NOISE = 1e3
 _MOST_REMEASURED = 12  # coordinates
 _MOST_DIRECT_STEPS, _MOST_HALVINGS = 40, 5
 _LEAST_ROOM = 1e-3  # below the contour's top, for the direct method's last step to count
@@ -74,6 +75,7 @@ class Profile:
         self.index, self.quantity = index, marginal.quantity(index)
         self.axis = int(marginal.coordinate[index])  # -1 for a quantity that is no coordinate
         self._held = np.arange(self._objective.size) == self.axis
+        self._trusted = marginal.trusted
         self._also = [] if also is None else [also]
         self.centre = float(self.quantity.value(maximum.point))
         self.whole = bool(self._objective.integer[self._held].any())
@@ -210,7 +212,14 @@ class Profile:
         return any(0 < side * (level - self.centre) <= reach for level in levels)
 
     def _solved(self, level: float, near: ProfilePoint, guesses: list[Vector]) -> ProfilePoint:
-        return self._held_at(level, near, guesses) or self._penalised_at(level, near, guesses)
+        found = self._held_at(level, near, guesses) or self._penalised_at(level, near, guesses)
+        low, high = self._trusted
+        if not (is_lost := ((found.point < low) | (found.point > high)) & ~self._held).any():
+            return found
+        # It has run into rounding error, so that coordinate is stopped well short of it.
+        point = np.where(is_lost, np.clip(found.point, low, high) / _SHORT_OF_NOISE, found.point)
+        near = replace(near, point=point, basis=None, diverging=is_lost)
+        return self._held_at(level, near, [point]) or self._penalised_at(level, near, [point])
 
     def _is_pole(self, found: ProfilePoint) -> bool:
         objective, top = self._objective, self._maximum.point
@@ -274,7 +283,9 @@ class Profile:
             found = numerics.ascend(objective, start, options, basis, self._held, near.diverging)
             if not found.converged:  # A valley that a log scale bends may be straight as declared.
                 options = replace(options, warm=False, log_scale=False)
-                again = numerics.ascend(objective, found.point, options, None, self._held)
+                again = numerics.ascend(
+                    objective, found.point, options, None, self._held, found.diverging
+                )
                 found = again if again.value > found.value else found
         return ProfilePoint(level, top - found.value, found.point, found.basis, found.diverging)
 

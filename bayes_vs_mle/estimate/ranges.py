@@ -18,7 +18,11 @@ class PriorRanges:
 
     def __init__(self, marginal: Marginal) -> None:
         self._marginal, self._objective = marginal, marginal.objective
-        self.box = np.array([self._objective.floor, self._objective.ceiling])  # not to be left
+
+    @property
+    def box(self) -> Matrix:
+        """The sides that no point passes."""
+        return self._objective.clip(self._marginal.trusted)
 
     @cached_property
     def draws(self) -> Matrix:

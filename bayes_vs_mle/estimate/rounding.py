@@ -15,9 +15,9 @@ from bayes_vs_mle.numerics import EPSILON, LocalMaximum, Matrix, Vector
 
 _LADDER = 10.0 ** np.arange(1.1, 19)  # multiples of a coordinate's ordinary size
 _SHAKES = 1 + EPSILON * np.array([0, 3, -7, 12, -18])
-_NOISY = numerics.Resolution(1e-4, 1e-9)  # given the depth, whose own rounding does no harm
+_NOISY = numerics.Resolution(1e-4, 1e-9)  # given the value, whose last digits do no harm
 _SECONDS = 0.01  # estimated, for all the axes
-_HUGE, _AS_HIGH = 1e7, 1e-3  # a multiple of the ordinary size; a loss that pulling back may cost
+_HUGE, _SETTLED = 1e7, 1e-2  # a multiple of the ordinary size; a change in value
 
 
 def _ladder(marginal: Marginal, point: Vector, index: int, size: float) -> Matrix:
@@ -28,39 +28,35 @@ def _ladder(marginal: Marginal, point: Vector, index: int, size: float) -> Matri
     return np.array([levels, values[:, 0], np.nan_to_num(np.ptp(values, axis=1), posinf=0)])
 
 
-def trusted_box(marginal: Marginal, best: LocalMaximum, ordinary: Vector) -> Matrix:
-    """The lower and the upper sides. It always holds `best`."""
-    objective = marginal.objective
-    box = np.array([objective.floor, objective.ceiling])
+def trusted_box(marginal: Marginal, point: Vector, ordinary: Vector) -> Matrix:
+    """`marginal.trusted`, narrowed by what the axes through `point` show."""
+    objective, box = marginal.objective, marginal.trusted.copy()
     affordable = int(_SECONDS / marginal.row_seconds / _LADDER.size / _SHAKES.size)
     for side, index in np.argwhere(np.isinf(box) & ~objective.integer)[::-1][:affordable]:
         size = (2 * side - 1) * max(abs(ordinary[index]), 1.0)
-        levels, values, noise = _ladder(marginal, best.point, index, size)
-        is_noisy = noise > _NOISY.at(best.value - values)
-        if (is_noisy := is_noisy & ((levels - best.point[index]) * size > 0)).any():
+        levels, values, noise = _ladder(marginal, point, index, size)
+        if (is_noisy := noise > _NOISY.at(values)).any():
             box[side, index] = levels[is_noisy.argmax()]
     return box
 
 
 def pulled_back(marginal: Marginal, found: LocalMaximum, ordinary: Vector) -> LocalMaximum:
-    """`found`, with any coordinate that has run far towards infinity for no gain brought back to
-    where the objective is still accurate, and marked as diverging."""
+    """`found`, with any coordinate that has run into rounding error, or far towards infinity for no
+    gain, brought back to where the objective is still accurate and marked as diverging."""
     objective, sizes = marginal.objective, np.maximum(abs(ordinary), 1.0)
     point, diverging = found.point.copy(), found.diverging.copy()
     is_endless = np.isinf(np.where(point > 0, objective.upper, objective.lower))
-    for index in np.flatnonzero(
-        (abs(point) > _HUGE * sizes) & is_endless & ~objective.integer
-    ).tolist():
-        levels, values, noise = _ladder(
-            marginal, point, index, np.sign(point[index]) * sizes[index]
-        )
+    is_lost = (point < marginal.trusted[0]) | (point > marginal.trusted[1])
+    is_huge = (abs(point) > _HUGE * sizes) & is_endless & ~objective.integer
+    for index in np.flatnonzero(is_lost | is_huge).tolist():
+        size = np.sign(point[index]) * sizes[index]
+        levels, values, noise = _ladder(marginal, point, index, size)
         # The value has settled where its next step and its rounding error are both least.
         doubt = abs(np.diff(values)) + numerics.NOISE_MARGIN * np.maximum.accumulate(noise)[:-1]
         at = np.nan_to_num(doubt, nan=inf).argmin()
-        own = numerics.NOISE_MARGIN * noise[: np.searchsorted(abs(levels), abs(point[index])) + 1]
-        is_level = values[at] > objective.value(point) - _AS_HIGH - own.max()
-        if doubt[at] < 10 * _AS_HIGH and is_level and abs(levels[at]) < abs(point[index]):
-            point[index], diverging[index] = levels[at], True
+        is_level = doubt[at] < _SETTLED and values[at] > objective.value(point) - _SETTLED
+        if is_lost[index] or (is_level and abs(levels[at]) < abs(point[index])):
+            point[index], diverging[index] = levels[at], doubt[at] < _SETTLED
     if (point == found.point).all():
         # One that is flat for a while on its way up from a bound is not on its way to infinity.
         return replace(found, diverging=diverging & (abs(point) >= abs(ordinary)))

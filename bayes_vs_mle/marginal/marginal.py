@@ -49,6 +49,8 @@ class Marginal:
         integrates = density.latent.any() and not joint
         self.integrator = choose_integrator(density, name, self.errors) if integrates else None
         self.objective = self._objective()
+        # The sides beyond which a search has found the objective to be rounding error.
+        self.trusted = np.array([self.objective.lower, self.objective.upper])
 
     def near(self, point: Vector) -> "Marginal":
         """The same objective, quicker close to `point`."""

@@ -30,6 +30,7 @@ class Geometry:
     def __init__(self, marginal: Marginal, solution: Solution, jumps: bool) -> None:
         """`solution` is the MAP's. With `jumps`, the gradient is no guide."""
         modes, self._ranges = solution.maxima, solution.ranges
+        marginal.trusted = solution.marginal.trusted
         self.marginal, self._jumps = marginal, jumps or bool(marginal.objective.integer.any())
         self._slack = slack = numerics.slack_transform_at(marginal.objective, modes[0])
         boxed = slack.objective(marginal.objective)
@@ -88,11 +89,7 @@ class Geometry:
 
     def is_trusted(self, points: Matrix) -> Vector:
         """Flags the parameters' rows that lie in the box, and clear of rounding error."""
-        (low, high), inner = self._ranges.box, self.marginal.objective
-        low, high = (
-            np.where(low == inner.floor, inner.lower, low),
-            np.where(high == inner.ceiling, inner.upper, high),
-        )
+        low, high = self.marginal.trusted
         return ((low <= points) & (points <= high)).all(axis=-1)
 
     def quantities(self, free: Matrix) -> Matrix:

@@ -107,7 +107,7 @@ def sample_posterior(
         else:
             sample, peaks = draw()
             missed = missed_on_paths(geometry, tails, sample)
-        found += missed_mass(geometry, missed)
+        found += missed_mass(geometry, missed) if sample.meets(goal) else ()
         known = moments(geometry, tails, checks.derived_moments)
         known = replace(known, remote=known.remote & (not far_out))
     errors, known = standard_deviations(sample, known, weigher)

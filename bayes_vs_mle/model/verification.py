@@ -27,6 +27,7 @@ _NOISE_PROBES, _NOISE_MARGIN = 4, 10
 _OFF_CONSTRAINT, _OFF_BOUND = 1e-9, 1e-3  # shares of the way to the start
 _NEARBY = (0.1, 1e-3)  # relative distances of a point in general position
 _DIFFERENCE_STEPS = (1e-3, 1e-4)  # shares of that distance
+_FINE_STEPS = (1e-6, 1e-8, 1e-10)  # Those span many periods of a high frequency.
 _GRADIENT_TOLERANCE = 1e-3  # loose, as an ODE solver's gradient is approximate
 _MOST_DIRECTIONS = 6
 # PyMC reads every observation, where we may read a summary. From this many, it gets fewer points.
@@ -275,6 +276,9 @@ def _check_gradient(density: Density, point: Vector, step: Vector) -> bool:
             if not abs(quotients[-1] - parts.sum()) > allowed + _DOUBLE[1] * abs(total) / length:
                 break
         else:
+            fine = (derivative(value, point, direction, each, tries=1) for each in _FINE_STEPS)
+            if any(abs(x - parts.sum()) < _GRADIENT_TOLERANCE * abs(parts).sum() for x in fine):
+                continue
             raise GradientMismatchError(
                 f"at {density.describe(point)}, the gradient gives a slope of {parts.sum():.6g} "
                 f"and differences give {quotients[-1]:.6g}"

@@ -59,8 +59,12 @@ class Solver:
         self.goal = goal or SamplingGoal()
         self.goal = self.goal if options.ess is None else self.goal.for_ess(options.ess)
         self._better: dict[str, list[Vector]] = {"mle": [], "map": []}
+        self._given = density
+
+    @cached_property
+    def density(self) -> Density:
         with quietly():
-            self.density = cut_opposite_peaks(density, self.rng("angles"))
+            return cut_opposite_peaks(self._given, self.rng("angles"), explore=self._like is None)
 
     def rng(self, purpose: str) -> np.random.Generator:
         key = (*self._stream, *purpose.encode())

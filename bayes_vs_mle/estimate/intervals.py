@@ -7,6 +7,7 @@ from math import inf, nan
 import numpy as np
 
 from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
+from bayes_vs_mle.estimate.identifiability import Unidentified
 from bayes_vs_mle.estimate.limits import Limit, verified_limit
 from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
 from bayes_vs_mle.estimate.solution import Solution
@@ -76,11 +77,16 @@ def with_checked_errors(
     solution: Solution, limits: Mapping[int, Sequence[Limit]], level: float
 ) -> Solution:
     """Beside a parameter on its way to infinity, the curvature may depend on where that stopped.
-    An error that its own interval contradicts is withdrawn."""
+    An error that its own interval contradicts is withdrawn, as is a value with no limits."""
     diagnosis = solution.diagnosis
     errors, sharp = diagnosis.errors.copy(), diagnosis.sharp.copy()
+    values, unidentified = diagnosis.values.copy(), dict(diagnosis.unidentified)
     for index, pair in limits.items() if diagnosis.unidentified else ():
+        is_free = [limit.value for limit in pair] == [-inf, inf] and np.isnan(errors[index])
+        if is_free and np.isfinite(values[index]):
+            values[index], unidentified[index] = nan, Unidentified("flat")
         reaches = (abs(limit.value - diagnosis.values[index]) for limit in pair)
         if all(inf > x > _MISMATCH * normal_reach(level) * errors[index] for x in reaches):
             errors[index], sharp[index] = nan, True
-    return replace(solution, diagnosis=replace(diagnosis, errors=errors, sharp=sharp))
+    diagnosis = replace(diagnosis, values=values, errors=errors, sharp=sharp)
+    return replace(solution, diagnosis=replace(diagnosis, unidentified=unidentified))

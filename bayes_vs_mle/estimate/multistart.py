@@ -188,7 +188,11 @@ class Multistart:
         found = [best.point] if best.converged and best.is_isolated else []
         for source in found:
             images = np.array([*self._starts.images(source)]).reshape(-1, len(source))
-            for image in images[abs(self._marginal.values(images) - best.value) < TIE.absolute]:
+            depths = best.value - self._marginal.values(images)
+            for at in np.argsort(depths)[:_FEW_PEAKS] if source is best.point else ():
+                if TIE.absolute <= abs(depths[at]) and depths[at] < _NEGLIGIBLE_DEPTH:
+                    self._try("an image that the prior makes unequal", images[at])
+            for image in images[abs(depths) < TIE.absolute]:
                 repeated = any(np.allclose(image, x, _SAME_POINT, 0) for x in found)
                 if not repeated and len(found) < _MOST_MAXIMA:
                     found.append(image)

@@ -165,9 +165,11 @@ class Walk:
         """Whether the crossing at `last` only shows where a level ridge outran the arithmetic."""
         profile = self._profile
         is_remote = profile.remoteness(last.point).max() > np.log(_LOST)
-        if not (profile.overflowed(self._side, last) or is_remote) or profile.is_stopped(last):
+        if profile.is_stopped(last):
             return False
-        way = (each for each in profile.on_side(self._side) if each.depth <= last.depth)
+        # After a stretch that is quite flat, no more is needed to distrust a rise.
+        deepest = last.depth if is_remote or profile.overflowed(self._side, last) else FLAT_DEPTH
+        way = (each for each in profile.on_side(self._side) if each.depth <= deepest)
         return any(map(self.has_levelled_off, way))
 
     def has_levelled_off(self, last: ProfilePoint) -> bool:
@@ -192,5 +194,6 @@ class Walk:
         slowing = before.depth - behind(before).depth + FLAT_DEPTH
         if not rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2, slowing):
             return False
-        now, earlier = (profile.remoteness(each.point) for each in (last, before))
-        return bool(((now > np.log(_RUN_AWAY)) & (now > earlier + np.log(_RUNNING))).any())
+        least = _RUN_AWAY if last.depth > FLAT_DEPTH else _LEVEL_SPAN
+        now, *earlier = (profile.remoteness(x.point) for x in (last, before, profile.points[0]))
+        return bool(((now > np.log(least)) & (now > np.max(earlier, 0) + np.log(_RUNNING))).any())

@@ -61,6 +61,7 @@ class Objectives:
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._margins: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
+        self._set_by_data: set[Var | None] = set()  # margins
         self._reach = Reachability(symbolic)
         for variable, logp in symbolic.logps.items():
             self._add(variable, logp)
@@ -126,10 +127,19 @@ class Objectives:
                 continue
             elif not boxed and reach.can_rest_on(needed):
                 self._margins[term].append(needed.margin)
+                if term == "likelihood" and self._has_data(variable, needed.margin):
+                    self._set_by_data.add(needed.margin)
             else:
                 self._holds[term].append(needed.holds)
         if fixed:
             self.data_checks[variable.name] = _all(fixed)
+
+    def _has_data(self, variable: Var, margin: Any) -> bool:
+        """Whether the observations move a margin. A Potential does not show which its are."""
+        observed = self.symbolic.observed
+        return variable.name not in observed or margin in graph.dependents(
+            [margin], observed.values()
+        )
 
     def _only_where(self, counted: Var, logp: Var, needed: Requirement) -> Requirement:
         """An observation that is left out sets no condition."""
@@ -258,8 +268,7 @@ class Objectives:
         arguments = flattened(kink.argument for kink in kinks)
         count = len(self._pieces)
         outputs = [flattened(gradients[:count]), arguments, margins, flattened(gradients[count:])]
-        moved = graph.dependents([m for _, m in tagged], self.symbolic.observed.values())
-        flags = flattened(pt.full_like(m, float(m in moved)) for _, m in tagged)
+        flags = flattened(pt.full_like(m, float(m in self._set_by_data)) for _, m in tagged)
         program = self.symbolic.program
         return ConstraintPrograms(
             program(substitute([arguments, margins], natural), rewrite=False),

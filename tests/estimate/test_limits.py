@@ -27,7 +27,8 @@ def test_a_limit_that_fails_its_check_is_withheld(monkeypatch):
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("s"), observed=[1.0, 2, 4])
     fit = bvm.fit_mle(model)
-    assert np.isnan(limits(fit["mu"])).all() and codes(fit) == {"limit_not_found"}
+    assert np.isnan(limits(fit["mu"])).all()
+    assert codes(fit) == {"limit_not_found"}
 
 
 def test_tied_cut_points():
@@ -161,6 +162,8 @@ def test_the_maps_interval_and_band_stay_inside_the_support():
         logit = pm.Normal("b", 0, 2) * pm.Data("x", x)
         pm.Bernoulli("y", logit_p=logit, observed=[0, 0, 1, 0, 1, 1])
     result = bvm.compare(model)
-    assert result.map["w"].low == close(8) and result.map["w"].value > 8.3
+    assert result.map["w"].low == close(8)
+    assert result.map["w"].value > 8.3
     band = result.record.data.value[1].bands["map"]
-    assert band.low.min() == 0 and band.high.max() == 1
+    assert band.low.min() == 0
+    assert band.high.max() == 1

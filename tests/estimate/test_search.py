@@ -24,7 +24,8 @@ def scanned(function, most):
 
 def test_a_scan_is_refined_until_it_shows_every_peak():
     scan = scanned(lambda x: np.sin(2 * np.pi * 777 * x), 1e6)
-    assert scan.is_resolved and len(scan.peaks()) == pytest.approx(777, abs=3)
+    assert scan.is_resolved
+    assert len(scan.peaks()) == pytest.approx(777, abs=3)
     assert not scanned(lambda x: np.sin(2 * np.pi * 777 * x), 500).is_resolved
     assert len(scanned(lambda x: -((x - 0.3) ** 2), 1e6).levels) == 101
 
@@ -103,5 +104,6 @@ def test_a_batch_gives_the_values_of_a_loop():
         pm.Uniform("y", mean - width, mean + width, observed=rng.normal(size=20))
     marginal, points = Marginal(read_target(model, Options()), "map"), rng.normal(1, 2, (300, 3))
     expected = [*map(marginal.objective.value, points)]
-    assert marginal.is_batched and 0 < np.isfinite(expected).sum() < len(points)
+    assert marginal.is_batched
+    assert 0 < np.isfinite(expected).sum() < len(points)
     np.testing.assert_allclose(marginal.values(points), expected)

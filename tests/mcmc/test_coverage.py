@@ -85,9 +85,12 @@ def test_moments_are_denied_only_with_proof(seed):
         pm.Deterministic("log_normal", pt.exp(c))
     fit = bvm.fit_posterior(model, seed=seed)
     said = messages(fit)
-    assert "no mean" in said["pole"] and np.isnan(fit["pole"].error)
-    assert "has no standard" in said["inverse"] and fit["inverse"].error == np.inf
-    assert "logarithm" not in said and "has no" not in said.get("log_normal", "")
+    assert "no mean" in said["pole"]
+    assert np.isnan(fit["pole"].error)
+    assert "has no standard" in said["inverse"]
+    assert fit["inverse"].error == np.inf
+    assert "logarithm" not in said
+    assert "has no" not in said.get("log_normal", "")
     assert fit["log_normal"].error == close(stats.lognorm.std(1.7), 0.15)
 
 
@@ -98,7 +101,8 @@ def test_a_prior_with_a_pole_is_still_proper():
         chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.HalfNormal.dist(2))
         pm.Normal("y", pm.MvNormal("u", np.zeros(2), chol=chol, shape=(6, 2)), 1, observed=y)
     fit = bvm.fit_posterior(model)
-    assert "improper_posterior" not in codes(fit) and 0.1 < fit["chol_stds[0]"].value < 3
+    assert "improper_posterior" not in codes(fit)
+    assert 0.1 < fit["chol_stds[0]"].value < 3
 
 
 def test_a_plateau_far_below_the_peak_is_named_under_a_flat_prior():

@@ -42,7 +42,8 @@ def test_an_hour_of_the_day_under_a_uniform_prior():
         pm.Normal("y", mean, 0.5, observed=np.cos(2 * np.pi * (hours - 0.1) / 24))
     result, error = bvm.compare(model), 0.5 / np.sqrt(12) * 24 / (2 * np.pi)
     assert [result.mle["peak"].value, result.mle["peak"].error] == close([0.1, error], 1e-4)
-    assert result.mle["peak"].low < 0 and codes(result) == set()
+    assert result.mle["peak"].low < 0
+    assert codes(result) == set()
     assert result.posterior["minutes"].error == close(60 * error, 0.1)
     assert result.hypothesis("peak = 23.9").likelihood_ratio.value == close(0.717, 0.01)
 
@@ -57,4 +58,5 @@ def test_a_range_that_is_not_a_period_is_no_circle():
 def test_coverage_at_the_seam():
     study = bvm.repeat(directions(1.0), truth={"direction": 3.1}, repeats=60, methods=["mle"])
     row = study.table().iloc[0]
-    assert abs(row["bias"]) < 0.05 and row["coverage"] > 0.85
+    assert abs(row["bias"]) < 0.05
+    assert row["coverage"] > 0.85

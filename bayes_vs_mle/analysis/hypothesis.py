@@ -23,6 +23,7 @@ from bayes_vs_mle.solve import Solver
 _CLAIM = re.compile(r"\s*(.+?)\s*(<=|>=|==|<|>|=)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*")
 _PRECISION = 0.1  # the Monte Carlo error aimed at, relative to the smaller tail
 _BUDGET_SECONDS = 15.0  # estimated, for the simulated p-value
+_BESIDE = 0.01  # in standard errors
 _AT_BOUNDARY = 1e-4  # a signed root that counts as zero
 _REFIT_GAIN = 1e-8
 _MOST_HELD = 10_000_000  # simulated values in memory at once
@@ -69,13 +70,13 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
     index, solution = label_index(solver, claim.label), solver.mle.solution
     low, high = (side[index] for side in solver.density.support(solver.density.main))
     at = solver.density.main.coordinate[index]
-    if at >= 0 and solver.density.periods[at] and claim.relation == "=":  # The same angle.
+    if at >= 0 and solver.density.periods[at]:  # The same angle, in the present range.
         claim = replace(claim, value=low + (claim.value - low) % solver.density.periods[at])
     if not low <= claim.value <= high:
         raise InputError(
             f"{claim.label} lies between {low:g} and {high:g}, so {text!r} needs no data"
         )
-    inward = int(claim.value == low) - int(claim.value == high)
+    inward = 0
     given = f"If {claim.label} were {claim.value:g}, how often would"
     speak = "speak against the claim at least as strongly as"
     questions = {
@@ -90,6 +91,7 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
             profile = solution.profile(index)
             signed, null = _signed_root(profile, claim.value)
             solver.confirm(solution.marginal.expand(null))
+            inward = _inward(solution, profile, claim.value, null)
             intervals = solver.mle.intervals
             # Where the support moves, the ratio has no chi-square distribution to appeal to.
             ratio = claim.p_value(signed, inward) if not (intervals and intervals.cutoffs) else nan
@@ -143,6 +145,22 @@ def _posterior(solver: Solver, claim: _Claim, index: int) -> Answer:
         if longer is None or longer.values.shape[1] <= length:
             return Answer(name, chance, float(error), question)
         sample = longer
+
+
+def _inward(solution: Solution, profile: Profile, value: float, null: Vector) -> int:
+    """The only side of `value` that is possible, if the `null` point lies on a boundary; else 0."""
+    objective, step = solution.marginal.objective, _BESIDE * profile.scale
+    if profile.whole or not objective.allows(null):
+        return 0
+    if profile.axis < 0:  # The end of a range such as that of a square is no boundary.
+        side = int(value == profile.bounds[0]) - int(value == profile.bounds[1])
+        gaps = abs(null - objective.nearer_bound(null))
+        return side * bool((gaps <= _BESIDE * abs(null - solution.best.point)).any())
+    low, high = profile.bounds
+    below, above = (
+        low <= x <= high and profile.at(x).depth < inf for x in (value - step, value + step)
+    )
+    return int(above) - int(below)
 
 
 def _signed_root(profile: Profile, value: float) -> tuple[float, Vector]:

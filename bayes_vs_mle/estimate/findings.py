@@ -154,14 +154,17 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
     found, labelled = fit.solution.diagnosis.unidentified, fit.main.labelled
     kinds = ("diverging", "flat", "plateau")
     diverging, flat, plateau = ([i for i in found if found[i].kind == kind] for kind in kinds)
-    if diverging:
+    following = [index for index in diverging if not isinf(found[index].value)]
+    if diverging := [index for index in diverging if index not in following]:
         also = f", and {listed(labelled(flat))} is left undetermined" if flat else ""
+        also += f"; {listed(labelled(following))} is shown at its limit" if following else ""
+        runs = "run" if len(diverging) > 1 else "runs"
         message = (
-            f"The {objective} never falls as {listed(labelled(diverging))} runs to infinity, so "
+            f"The {objective} never falls as {listed(labelled(diverging))} {runs} to infinity, so "
             f"there is no finite {estimator}{also}. The data set a limit on one side only: quote "
             "it, or use a proper prior."
         )
-        yield fit.finding("no_maximum", diverging + flat, message)
+        yield fit.finding("no_maximum", diverging + flat + following, message)
         return
     if flat:
         offsets = fit.solution.marginal.density.roles.offsets
@@ -213,7 +216,7 @@ def _held(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     held = diagnosis.held & ~np.isin(np.arange(fit.main.size), [*pinned, *diagnosis.unidentified])
     if (held & fit.main.is_integer).any():
         message = (
-            f"{{labels}} takes whole numbers only, so the {objective} has no curvature there to "
+            f"{{labels}} can take whole numbers only, so the {objective} has no curvature there to "
             "give an error. The other errors hold it fixed; intervals do not."
         )
         yield fit.finding("not_smooth", held & fit.main.is_integer, message)
@@ -356,6 +359,8 @@ def _open_limits(fit: Examined, estimator: str, objective: str) -> Iterator[Find
         code, reason = _DOUBTS[doubt]
         which = listed(f"{fit.main.labels[index]} ({end})" for index, end in found.items())
         message = f"The limit of {which} {reason}"
+        if doubt is None and not fit.main.is_parameter[list(found)].all():
+            message += " For a ratio, values far out on the other side are allowed as well."
         yield Finding(code, fit.main.labelled(list(found)), message, fit.method)
 
 

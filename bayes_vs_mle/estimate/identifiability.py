@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from bayes_vs_mle.estimate.delta_method import Measured, measure, quantity_slopes
+from bayes_vs_mle.estimate.functions import mapped, sole_parameters
 from bayes_vs_mle.estimate.profile import (
     FLAT_DEPTH,
     BetterPoint,
@@ -79,6 +80,9 @@ def diagnose(
     constant = _constant(marginal, maximum, measured, ~drifting & ~held & (marginal.coordinate < 0))
     errors[constant] = 0.0
     tested = ~main.uses_latent & ~main.uses_predictive & np.isfinite(values) & ~constant
+    sole = sole_parameters(marginal, maximum.point)
+    sole = {index: at for index, at in sole.items() if tested[index] and not held[index]}
+    tested[list(sole)] = False
     # A Hessian that did not converge may have missed a direction, as for a skew normal's shape.
     usable = maximum.hessian.converged or not maximum.converged or tested.sum() > _MOST_WALKED
     for at in np.flatnonzero(tested & ~drifting & ~held & usable):
@@ -96,6 +100,7 @@ def diagnose(
                 unidentified |= {index: found} if found else {}
                 equally_good += points
         varying = drifting | varies(marginal, main, equally_good, values, errors)
+        varying[list(sole)] = False
         unidentified |= dict.fromkeys(np.flatnonzero(varying & ~walked & ~regular).tolist(), _FLAT)
         errors[drifting | (doubtful & ~walked & bool(unidentified))] = nan
         for index in [i for i in profiles if not held[i] and i not in unidentified]:
@@ -109,10 +114,28 @@ def diagnose(
                 errors[index], sharp[index] = nan, True
     except NotMaximumError as error:
         return error.args[0]
+    for index, at in sole.items():
+        regular[index], sharp[index] = regular[at], sharp[at]
+        errors[index] = measured.errors[index] * errors[at] / measured.errors[at]
+        if at in unidentified:
+            unidentified[index] = _inherited(marginal, maximum, index, at, unidentified[at])
     for index, found in unidentified.items():
         values[index], errors[index] = found.value, nan
     walks = {index: tuple(profile.points) for index, profile in profiles.items()}
     return Identifiability(values, errors, held, regular, sharp, unidentified, walks, equally_good)
+
+
+def _inherited(
+    marginal: Marginal, maximum: LocalMaximum, index: int, at: int, own: Unidentified
+) -> Unidentified:
+    """What follows for a function of one parameter, `at`, from that parameter's `own` fault."""
+    here = float(maximum.point[marginal.coordinate[at]])
+    ends = sorted([here, own.value]) if own.kind == "diverging" else [own.low, own.high]
+    if (found := mapped(marginal, maximum.point, index, at, ends)) is None:
+        return _FLAT
+    if own.kind == "diverging":
+        return Unidentified("diverging", found[int(own.value > 0)])
+    return Unidentified("plateau", marginal.quantities(maximum.point)[index], *sorted(found))
 
 
 def varies(

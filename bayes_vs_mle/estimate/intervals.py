@@ -7,6 +7,7 @@ from math import inf, nan
 import numpy as np
 
 from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
+from bayes_vs_mle.estimate.functions import mapped, sole_parameters
 from bayes_vs_mle.estimate.identifiability import Unidentified
 from bayes_vs_mle.estimate.limits import Limit, verified_limit
 from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
@@ -51,9 +52,20 @@ def profile_intervals(
         cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
         return found
 
-    for index in indices:
-        profile = solution.profile(index, strict)
+    sole = sole_parameters(marginal, solution.best.point) if indices else {}
+    for index in sorted(indices, key=lambda index: index in sole):
         step = f"profile of {marginal.density.main.labels[index]}"
+        if sole.get(index) in limits:
+            pair = limits[sole[index]]
+            ends = mapped(
+                marginal, solution.best.point, index, sole[index], [x.value for x in pair]
+            )
+            if ends is not None:
+                found = (Limit(end, doubt=x.doubt) for end, x in zip(ends, pair, strict=True))
+                limits[index] = sorted(found, key=lambda each: each.value)
+                marginal.log.record(step, "limits taken from its parameter's")
+                continue
+        profile = solution.profile(index, strict)
         try:
             limits[index] = [limit(profile, side) for side in (-1, 1)]
         except NotMaximumError as error:
@@ -85,8 +97,14 @@ def with_checked_errors(
         is_free = [limit.value for limit in pair] == [-inf, inf] and np.isnan(errors[index])
         if is_free and np.isfinite(values[index]):
             values[index], unidentified[index] = nan, Unidentified("flat")
-        reaches = (abs(limit.value - diagnosis.values[index]) for limit in pair)
-        if all(inf > x > _MISMATCH * normal_reach(level) * errors[index] for x in reaches):
+        reach = _MISMATCH * normal_reach(level) * errors[index]
+        near, far = sorted(pair, key=lambda limit: abs(limit.value - values[index]))
+        gaps = [abs(limit.value - values[index]) for limit in (near, far)]
+        if inf > gaps[1] >= gaps[0] > reach:
             errors[index], sharp[index] = nan, True
+        elif near.point is None and gaps[0] < reach < gaps[1] / _MISMATCH:  # It ends on its bound.
+            if any(each.kind == "diverging" for each in unidentified.values()):
+                values[index], errors[index] = near.value, nan
+                unidentified[index] = Unidentified("diverging", near.value)
     diagnosis = replace(diagnosis, values=values, errors=errors, sharp=sharp)
     return replace(solution, diagnosis=replace(diagnosis, unidentified=unidentified))

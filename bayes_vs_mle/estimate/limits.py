@@ -62,7 +62,7 @@ def verified_limit(
             return Limit(nan, doubt="unconfirmed")
         if level == bound:
             return Limit(level)
-        inside = profile.last_inside(side, level, cutoff * (1 + _DEPTH_MISS))
+        inside = profile.last_inside(side, level, cutoff * (1 + _NOISIEST))
         if inside.is_direct and not thorough:
             return Limit(level, inside.point)
         if not isfinite(level):
@@ -80,7 +80,7 @@ def verified_limit(
         ):
             _check_for_rival(solution, profile, further, cutoff)
             profile.adopt(inside := further)
-        elif noise > _NOISIEST * cutoff:
+        elif noise > _NOISIEST * cutoff or inside.depth > cutoff + miss:
             doubt = "imprecise"
             break
         elif jumps and not _is_edge(solution, profile, inside, tested):

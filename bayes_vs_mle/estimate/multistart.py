@@ -7,6 +7,7 @@ starts. Where evaluations are cheap, or the maximum is in doubt, each axis is sc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from math import inf, nan
 
 import numpy as np
@@ -27,6 +28,7 @@ _SAME_LOW = 2e-3  # Two that end this close are on one ridge.
 _FEW_PEAKS = 3  # of different heights; so few do not suggest that there are more
 _COLLAPSED = 1e-9  # a scale's share of its ordinary size, or of the data's
 _MODERATE = 1e10  # A larger coordinate may itself lie in rounding error.
+_HARMONICS = (2, 1 / 2, 3, 1 / 3, 3 / 2, 2 / 3)
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
@@ -171,9 +173,30 @@ class Multistart:
             )
         for point in [*(each.point for each in self.maxima[1:3]), *scattered][:most]:
             self._scan(axes, point)
+        for _ in range(most):
+            if not self._try_harmonics():
+                break
         if self.maxima[0].value > before + _SAME_TOP:  # It may have aliases.
             self._scan([*survey.oscillating])
         return self.maxima[0].value
+
+    def _try_harmonics(self) -> bool:
+        """A pulse also fits at multiples of its period, each with its own epoch. True if that
+        finds a higher maximum."""
+        best, size = self.maxima[0], self._objective.size
+        for index in list(self._survey.oscillating) if 1 < size <= self._budget.most_flat else ():
+            for factor in _HARMONICS:
+                point = np.where(np.arange(size) == index, factor * best.point, best.point)
+                if (point != self._objective.clip(point)).any():
+                    continue
+                others = (at for at in range(size) if at != index)
+                found = [
+                    x for at in others for x in islice(self._survey.peaks(point, at, inf, False), 2)
+                ]
+                order = np.argsort(-self._marginal.values(np.array([point, *found])))
+                for at in order[:2]:
+                    self._try("a harmonic", [point, *found][at])
+        return self.maxima[0].value > best.value + _SAME_TOP
 
     def _scan(self, axes: Sequence[int], through: Vector | None = None) -> None:
         for index in axes:

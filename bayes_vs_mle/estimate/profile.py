@@ -23,7 +23,7 @@ _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 # A penalty's width and the miss that is left, as shares of the distance from the maximum.
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
 _FAR_INSIDE = np.log(1e6)  # A maximum this much nearer a bound than the start is itself remote.
-_SHORT_OF_NOISE = 1e3
+_GAP_REACH, _SHORT_OF_NOISE = 10.0, 1e3  # factors: on a level's size; on a coordinate
 _MOST_REMEASURED = 12  # coordinates
 _MOST_DIRECT_STEPS, _MOST_HALVINGS = 40, 5
 _LEAST_ROOM = 1e-3  # below the contour's top, for the direct method's last step to count
@@ -295,6 +295,10 @@ class Profile:
         """The method of multipliers: a penalty whose target moves until the level is met."""
         objective, maximum = self._objective, self._maximum
         distance = max(abs(level - self.centre), _PENALTY_MISS * self.scale)
+        # Far below a huge estimate, the level must be met in proportion to its own size.
+        gap = min(abs(level - bound) for bound in self.bounds)
+        gap = gap if gap < inf else max(abs(level), abs(self.ordinary))
+        distance = min(distance, _GAP_REACH * gap or inf) if self.axis < 0 else distance
         width, target, missed = _PENALTY_WIDTH * distance, level, inf
         point = max(guesses, key=objective.penalised(self.quantity, level, width).value)
         options = self._options(_HELD if self.axis >= 0 else _PENALISED)

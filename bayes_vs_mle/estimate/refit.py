@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from math import copysign, nan, sqrt
 from typing import Any
 
+import numpy as np
+
 from bayes_vs_mle.estimate.profile import Profile
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.marginal import Marginal
@@ -31,7 +33,11 @@ class Refitter:
     def signed_roots(self, data: Mapping[str, Any]) -> list[float]:
         """For each level, the root of the deviance there, with the sign of the estimate's excess.
         NaN if these data are impossible at the truth."""
-        marginal = Marginal(self._solution.marginal.density.with_data(data), "mle")
+        density = self._solution.marginal.density.with_data(data)
+        if density.periods.any():
+            centres = self._solution.marginal.fill(self._truth)
+            density = density.centred_on(np.where(density.periods, centres, nan))
+        marginal = Marginal(density, "mle")
         objective, truth = marginal.objective, self._truth
         if not objective.allows(truth):
             return [nan] * len(self._levels)

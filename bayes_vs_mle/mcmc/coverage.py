@@ -1,6 +1,7 @@
 """Whether the draws cover the posterior: a check that shares nothing with the chains."""
 
 from collections.abc import Callable, Sequence
+from math import isfinite
 
 import numpy as np
 
@@ -26,7 +27,9 @@ _MOST_RESAMPLED, _FEW_PEAKS = 6, 3
 def can_weigh(geometry: Geometry) -> bool:
     marginal = geometry.marginal
     is_small = len(marginal.kept) == marginal.density.size <= _MOST_WEIGHED
-    return is_small and marginal.row_seconds < _WEIGHED_SECONDS
+    return (
+        is_small and isfinite(geometry.maxima[0].value) and marginal.row_seconds < _WEIGHED_SECONDS
+    )
 
 
 def cross_checked(

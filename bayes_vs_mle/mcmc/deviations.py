@@ -26,7 +26,8 @@ def standard_deviations(
     withheld, varies = known.remote, np.isinf(known.orders) & np.isfinite(sample.ess_bulk)
     if sampler is not None and sampler.ess >= _LEAST_ESS:
         weighted, noise, tails = _weighted(sampler, varies)
-        is_precise, is_remote = varies & (noise < _PRECISION * weighted), varies & (tails < _REMOTE)
+        is_precise = varies & (noise < _PRECISION * weighted)
+        is_remote = varies & np.isfinite(weighted) & (tails < _REMOTE)
         differs = abs(errors - weighted) > np.maximum(_PRECISION * weighted, 2 * noise)
         errors = np.where(is_precise & (differs | known.remote), weighted, errors)
         withheld = np.where(is_precise, tails < _UNFATHOMED, withheld | is_remote)
@@ -44,6 +45,8 @@ def _weighted(sampler: ImportanceSampler, wanted: Vector) -> Matrix:
         points, weights = sampler.points[(weights := sampler.weights) > 0], weights[weights > 0]
         values = sampler.geometry.quantities(points)
         values = values - values[weights.argmax()]
+        lost = ~np.isfinite(values)  # as a logarithm is, far out where the weight is negligible
+        values = np.where(lost & (weights @ lost < _UNFATHOMED), 0.0, values)
         squares = (values - weights @ values) ** 2
         variance = weights @ squares
         parts = weights[:, None] * (squares / variance - 1)

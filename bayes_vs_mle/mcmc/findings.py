@@ -15,6 +15,10 @@ from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Finding
 
 _MODERATE_LOG = 5.0  # where a log-scale coordinate is put to see which quantities it moves
+_FEW_BEYOND, _GAP = (
+    0.005,
+    0.6,
+)  # shares: of the draws on its far side, and of their range, for a gap
 _APART, _LEAST_SHARE = 0.3, 0.025  # of a quantity's range; of the probability, for a peak to count
 
 
@@ -137,3 +141,30 @@ def multimodal(sample: Sample, peaks: Sequence[Vector]) -> Iterator[Finding]:
             "interval pool them, and the median may lie where little probability does."
         )
         yield Finding("multimodal", main.labelled(differ), message, "posterior")
+
+
+def split(sample: Sample) -> Iterator[Finding]:
+    """For Deterministics that jump, as an angle does at the end of its range."""
+    main, series = sample.density.main, sample.values.reshape(sample.count, -1)
+    chosen = np.flatnonzero((main.coordinate < 0) & ~main.is_integer & ~main.uses_latent)
+    few = int(_FEW_BEYOND * sample.count)
+    ordered = np.sort(series[:, chosen], axis=0)[few : sample.count - few]
+    steps = np.diff(ordered, axis=0)
+    is_split = (steps.max(axis=0) > _GAP * np.ptp(ordered, axis=0)) & (np.median(steps, axis=0) > 0)
+    if labels := main.labelled(chosen[is_split & np.isfinite(sample.ess_bulk[chosen])]):
+        message = (
+            f"The draws of {listed(labels)} fall in separate groups, as an angle's do at the end of "
+            "its range. The error and interval span the gap, and the MLE's interval stops at it. "
+            "Shift the range, or make the angle a parameter."
+        )
+        yield Finding("multimodal", labels, message, "posterior")
+
+
+def undefined(sample: Sample) -> Iterator[Finding]:
+    shares = np.isnan(sample.values).mean(axis=(0, 1))
+    if labels := sample.density.main.labelled(shares > 0):
+        message = (
+            f"{listed(labels)} is undefined in up to {shares.max():.1%} of the draws, and so has no "
+            "posterior. Bound the prior to where it is defined."
+        )
+        yield Finding("model_error", labels, message, "posterior")

@@ -21,12 +21,14 @@ from bayes_vs_mle.mcmc.findings import (
     improper_far_out,
     missed_mass,
     multimodal,
+    split,
+    undefined,
     unreliable,
     unsearched,
 )
 from bayes_vs_mle.mcmc.geometry import Geometry
 from bayes_vs_mle.mcmc.importance import ImportanceSampler
-from bayes_vs_mle.mcmc.moments import Moments, moments
+from bayes_vs_mle.mcmc.moments import Moments, is_wild, moments, with_poles_among_draws
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import Preconditioner
 from bayes_vs_mle.mcmc.pymc_smc import smc_sample
@@ -43,6 +45,7 @@ from bayes_vs_mle.runtime import AttemptLog, silently
 
 _MOST_INTEGERS_SLICED = 8
 _READING_SECONDS = 0.05  # estimated, for building any model's density
+_WILD_IF_LONG = 60.0  # quartile ranges
 _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are worked out
 
 
@@ -110,10 +113,11 @@ def sample_posterior(
         found += missed_mass(geometry, missed) if sample.meets(goal) else ()
         known = moments(geometry, tails, checks.derived_moments)
         known = replace(known, remote=known.remote & (not far_out))
+    known = with_poles_among_draws(known, sample) if checks.derived_moments else known
     errors, known = standard_deviations(sample, known, weigher)
     failed = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
     found += [*unreliable(sample, goal), *heavy_tail(sample, known, errors)]
-    found += [*multimodal(sample, peaks), *failed[:1]]
+    found += [*(list(multimodal(sample, peaks)) or split(sample)), *undefined(sample), *failed[:1]]
     fit = _fit(sample, level, interval, errors, checks)
     return Posterior(replace(fit, findings=tuple(found), attempts=log.attempts), sample)
 
@@ -170,7 +174,8 @@ def _fit(
         middle, low, high = np.quantile(series, chances, axis=0, method=checks.quantiles)
         if interval == "hdi":
             low, high = array_stats.hdi(series.T, prob=level).T
-        errors = series.std(axis=0, ddof=1) if errors is None else errors
+        if errors is None:  # Such draws give no standard deviation, even if one exists.
+            errors = np.where(is_wild(series, _WILD_IF_LONG), nan, series.std(axis=0, ddof=1))
         columns = np.array([middle, errors, low, high]).tolist()
         kinds = [interval] * group.size
         return dict(zip(group.labels, map(Estimate, *columns, kinds), strict=True))

@@ -110,19 +110,18 @@ def walked_tails(geometry: Geometry, every: bool) -> list[Tail]:
     return tails
 
 
-def rays(geometry: Geometry) -> Iterator[Tail]:
-    """Straight paths, which cost no ascent: one each way for each coordinate that is affordable."""
+def rays(geometry: Geometry, directions: Matrix) -> Iterator[Tail]:
+    """Straight paths, which cost no ascent: each way along as many directions as are affordable."""
     peak, affordable = geometry.maxima[0], _PROBE_SECONDS / _PROBES / geometry.marginal.row_seconds
-    for index in np.flatnonzero(~geometry.objective.integer)[: int(affordable / 2)]:
+    distances = 2.0 ** np.arange(_PROBES)
+    for direction in directions[: int(affordable / 2)]:
         for side in (-1, 1):
-            distances = 2.0 ** np.arange(_PROBES)
-            points = peak.point + np.outer(side * distances, _principal(peak, index))
-            reaches = np.log(distances)
+            points, reaches = peak.point + np.outer(side * distances, direction), np.log(distances)
             depths = peak.value - geometry.values(points) - reaches
             end = 1 + int(np.append(depths > NEGLIGIBLE, True).argmax())
             kept = np.flatnonzero(np.isfinite(depths[:end]))
             path = points[kept], reaches[kept], depths[kept] - depths.min()
-            yield Tail(int(index), _is_endless(geometry, index, side), *path, ends=True)
+            yield Tail(int(abs(direction).argmax()), True, *path, ends=True)
 
 
 def _principal(peak: LocalMaximum, index: int) -> Vector:
@@ -145,7 +144,7 @@ def _levels_off(geometry: Geometry, index: int, side: int) -> bool:
     return _rises_again(depths[np.isfinite(depths)])
 
 
-def walk(geometry: Geometry, peak: LocalMaximum, index: int, side: int) -> Tail:
+def walk(geometry: Geometry, peak: LocalMaximum, index: int, side: int, deep: bool = False) -> Tail:
     objective = geometry.objective
     proper = geometry.marginal.density.simulation.has_proper_prior
     logarithmic, held = geometry.box.bounded[index], np.arange(objective.size) == index
@@ -168,7 +167,7 @@ def walk(geometry: Geometry, peak: LocalMaximum, index: int, side: int) -> Tail:
         basis, log_volume = _width(objective, found)
         reaches.append(distance if logarithmic else log(distance))
         masses.append(found.value + log_volume + (0 if logarithmic else reaches[-1]))
-        ends = masses[-1] < max(masses) - (NEGLIGIBLE if proper else _BOTTOMLESS)
+        ends = masses[-1] < max(masses) - (NEGLIGIBLE if proper and not deep else _BOTTOMLESS)
         previous, point = point, found.point
         points.append(point)
         bases.append(basis)

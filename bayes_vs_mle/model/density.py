@@ -263,6 +263,8 @@ class Density:
     def support(self, group: Quantities) -> tuple[Vector, Vector]:
         """Bounds that each quantity cannot pass; infinite where none is known."""
         at, (lows, highs) = group.coordinate, group.ranges
+        if self.lower is not self._declared[0]:  # An angle's range has been turned.
+            lows, highs = group.ranges_under(self.blueprint.symbolic.widened_ranges(self.periods))
         return np.where(at < 0, lows, self.lower[at]), np.where(at < 0, highs, self.upper[at])
 
     def value(self, objective: ObjectiveName, taped: bool = False) -> Callable[[Vector], float]:

@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_vs_mle.backend import Program
-from bayes_vs_mle.graph import Var, dependents, flattened, is_real, simplified
+from bayes_vs_mle.graph import Ranges, Var, dependents, flattened, is_real, simplified
 from bayes_vs_mle.model.symbolic import Symbolic, end_to_end
 from bayes_vs_mle.results.variable import Role, Variable
 
@@ -43,11 +43,14 @@ class Quantities:
     @cached_property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on the quantities that hold for any data."""
+        return self.ranges_under(self._symbolic.lasting_ranges)
+
+    def ranges_under(self, known: Ranges) -> tuple[np.ndarray, np.ndarray]:
         lows, highs = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         if self._symbolic.plain:
             return lows, highs
         for variable, graph in zip(self.variables, self._graphs, strict=True):
-            low, high = self._symbolic.lasting_ranges.of(graph)
+            low, high = known.of(graph)
             lows[self.slices[variable.name]] = np.broadcast_to(low, variable.shape).ravel()
             highs[self.slices[variable.name]] = np.broadcast_to(high, variable.shape).ravel()
         return lows, highs

@@ -133,11 +133,16 @@ class Symbolic:
     @cached_property
     def lasting_ranges(self) -> Ranges:
         """Bounds that no change of data can break."""
+        return self.widened_ranges(np.zeros(len(self.initial_point)))
+
+    def widened_ranges(self, margins: np.ndarray) -> Ranges:
+        """As `lasting_ranges`, if each coordinate can pass its bounds by its margin."""
         movable = dependents(self.box.outputs, self.box.roots)
         ends = self.box.outputs
         pairs = zip(self.pieces.values(), ends[::2], ends[1::2], strict=True)
         fixed = {piece for piece, *sides in pairs if movable.isdisjoint(sides)}
-        return Ranges({p: sides for p, sides in self._sides(self.data).items() if p in fixed}, {})
+        more, sides = self.split(margins), self._sides(self.data).items()
+        return Ranges({p: (x - more[p], y + more[p]) for p, (x, y) in sides if p in fixed}, {})
 
     def _sides(self, data: Data) -> dict[Var, tuple[Any, Any]]:
         box = self.box.bind(data)()

@@ -82,8 +82,9 @@ def slack_transform_at(objective: Objective, maximum: LocalMaximum) -> SlackTran
         lower[index] = roots[slope > 0].max(initial=lower[index])
         upper[index] = roots[slope < 0].min(initial=upper[index])
     state = maximum.active_set
-    if state is None or not (touched := state.constraints & linear & ~single).any():
+    if state is None or not (state.constraints & linear & ~single).any():
         return SlackTransform(lower, upper)
+    touched = state.constraints & linear  # A slack may replace a coordinate that has its own.
     triangle, order = scipy.linalg.qr(slopes[touched].T, mode="r", pivoting=True)
     rank = int((abs(np.diag(triangle)) > _DEPENDENT_ROWS * abs(triangle[0, 0])).sum())
     rows, margins = slopes[touched][order[:rank]], margins[touched][order[:rank]]

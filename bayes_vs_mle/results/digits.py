@@ -9,6 +9,7 @@ from bayes_vs_mle.results.estimate import Estimate
 
 MISSING = "n/a"
 _SAMPLED, _LOPSIDED = ("equal-tailed", "hdi"), 3.0
+_SIMULATED = 0.04  # the Monte Carlo error of a calibrated limit, as a share of its distance
 _MOST_NOISE, _ALIKE = 2.0, 3.0  # in units of the last digit; a ratio of the two limits' noise
 
 
@@ -79,6 +80,10 @@ def rounded(
     `noise` holds each field's Monte Carlo error."""
     size = resolution([estimate]) if uncertainty is None else uncertainty
     noises = list(astuple(noise or Estimate())[:4])
+    if estimate.interval == "calibrated":
+        noises[2:] = [
+            _SIMULATED * abs(end - estimate.value) for end in (estimate.low, estimate.high)
+        ]
     if max(noises[2:]) < _ALIKE * min(noises[2:]):  # An interval reads best with even digits.
         noises[2:] = [max(noises[2:])] * 2
     pairs = zip(astuple(estimate)[:4], noises, strict=True)

@@ -71,7 +71,13 @@ def run_sweep(
     for step in shared_out(solve, range(len(values)), workers_for(inf)):
         steps.append(step)
         report(len(steps))
-    return Sweep(name, options.level, tuple(steps), rebuilds)
+    return Sweep(
+        name,
+        options.level,
+        tuple(steps),
+        rebuilds,
+        options.ess or (_SKETCH if shown else SamplingGoal()).ess,
+    )
 
 
 def variants(

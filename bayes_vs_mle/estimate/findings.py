@@ -157,7 +157,9 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
     following = [index for index in diverging if not isinf(found[index].value)]
     if diverging := [index for index in diverging if index not in following]:
         also = f", and {listed(labelled(flat))} is left undetermined" if flat else ""
-        also += f"; {listed(labelled(following))} is shown at its limit" if following else ""
+        also += (
+            f"; the value shown for {listed(labelled(following))} is a limit" if following else ""
+        )
         runs = "run" if len(diverging) > 1 else "runs"
         message = (
             f"The {objective} never falls as {listed(labelled(diverging))} {runs} to infinity, so "

@@ -85,7 +85,7 @@ def diagnose(
     tested[list(sole)] = False
     # A Hessian that did not converge may have missed a direction, as for a skew normal's shape.
     usable = maximum.hessian.converged or not maximum.converged or tested.sum() > _MOST_WALKED
-    for at in np.flatnonzero(tested & ~drifting & ~held & usable):
+    for at in np.flatnonzero(tested & ~drifting & ~held & usable).tolist():
         steps = _TEST_STEPS[: 2 if maximum.active_set and maximum.active_set.signs.size else 1]
         regular[at] = any(_is_quadratic(marginal, maximum, measured.slopes[at], s) for s in steps)
     doubtful = tested & ~regular & ~(held & _is_firmly_held(marginal.objective, maximum))

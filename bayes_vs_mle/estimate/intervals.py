@@ -93,6 +93,7 @@ def with_checked_errors(
     diagnosis = solution.diagnosis
     errors, sharp = diagnosis.errors.copy(), diagnosis.sharp.copy()
     values, unidentified = diagnosis.values.copy(), dict(diagnosis.unidentified)
+    diverges = any(each.kind == "diverging" for each in unidentified.values())
     for index, pair in limits.items() if diagnosis.unidentified else ():
         is_free = [limit.value for limit in pair] == [-inf, inf] and np.isnan(errors[index])
         if is_free and np.isfinite(values[index]):
@@ -102,9 +103,8 @@ def with_checked_errors(
         gaps = [abs(limit.value - values[index]) for limit in (near, far)]
         if inf > gaps[1] >= gaps[0] > reach:
             errors[index], sharp[index] = nan, True
-        elif near.point is None and gaps[0] < reach < gaps[1] / _MISMATCH:  # It ends on its bound.
-            if any(each.kind == "diverging" for each in unidentified.values()):
-                values[index], errors[index] = near.value, nan
-                unidentified[index] = Unidentified("diverging", near.value)
+        elif diverges and near.point is None and gaps[0] < reach < gaps[1] / _MISMATCH:
+            values[index], errors[index] = near.value, nan  # It is on its way to that bound.
+            unidentified[index] = Unidentified("diverging", near.value)
     diagnosis = replace(diagnosis, values=values, errors=errors, sharp=sharp)
     return replace(solution, diagnosis=replace(diagnosis, unidentified=unidentified))

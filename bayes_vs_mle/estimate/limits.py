@@ -20,7 +20,7 @@ from bayes_vs_mle.numerics import Vector
 
 type Doubt = Literal["unbounded", "imprecise", "unconfirmed"]
 
-_MOST_ROUNDS, _MOST_RIVALS = 5, 3
+_MOST_ROUNDS, _MOST_RIVALS, _NEARBY_STARTS = 5, 3, 3
 _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
 _REMOTE = log(1e4)  # Another coordinate this far from its usual size may have overflowed.
@@ -135,6 +135,8 @@ def _is_edge(solution: Solution, profile: Profile, inside: ProfilePoint, beyond:
     marginal, objective = solution.marginal, solution.marginal.objective
     if profile.axis < 0 or objective.integer.any() or marginal.density.has_jumps(marginal.name):
         return True
+    if profile.overflowed(1 if beyond > profile.centre else -1, inside):
+        return False
     point = np.where(np.arange(objective.size) == profile.axis, beyond, inside.point)
     return objective.value(point) == -inf and profile.remoteness(inside.point).max() < _REMOTE
 
@@ -153,6 +155,9 @@ def _afresh(
     yield profile.afresh(level)
     if not inside.is_direct:
         yield profile.afresh(level, inside.point)
+    if not best.is_smooth and len(best.point) <= _MOST_SCATTERED:  # Kinks make many small peaks.
+        shifts = np.random.default_rng(0).normal(size=(_NEARBY_STARTS, best.basis.shape[1]))
+        yield from (profile.afresh(level, inside.point + best.basis @ shift) for shift in shifts)
     if any(rival.is_isolated for rival in solution.rivals(cutoff)):
         return  # The interval is that of the peak shown, as the finding says.
     for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:

@@ -24,6 +24,7 @@ _PENALISED = numerics.AscentOptions(gain=1e-7, iterations=60, warm=True)
 _PENALTY_WIDTH, _PENALTY_MISS, _WIDTH_FACTORS = 0.02, 1e-3, (10, 1, 1, 1, 1)
 _FAR_INSIDE = np.log(1e6)  # A maximum this much nearer a bound than the start is itself remote.
 _GAP_REACH, _SHORT_OF_NOISE = 10.0, 1e3  # factors: on a level's size; on a coordinate
+_BESIDE_BOUND = 1e-9  # a share of the maximum's distance from it
 _MOST_REMEASURED = 12  # coordinates
 _MOST_DIRECT_STEPS, _MOST_HALVINGS = 40, 5
 _LEAST_ROOM = 1e-3  # below the contour's top, for the direct method's last step to count
@@ -130,6 +131,9 @@ class Profile:
         if isfinite(found.depth) and numerics.is_out_of_range(self._objective, found.point):
             self._overflows.append(level)
             return ProfilePoint(level, inf, near.point)
+        if found.depth == inf and self.axis >= 0 and self._objective.constraints is None:
+            beyond = np.where(self._held, level, near.point)
+            self._overflows += [level] * numerics.overflows(self._objective, beyond)
         self.points += [self._unless_higher(found)] * isfinite(found.depth)
         return found
 
@@ -224,7 +228,8 @@ class Profile:
     def _is_pole(self, found: ProfilePoint) -> bool:
         objective, top = self._objective, self._maximum.point
         is_suspect = found.depth < -_HIGHER or objective.constraints is not None
-        is_suspect |= bool((objective.on_bound(found.point) & ~objective.on_bound(top)).any())
+        gaps = (abs(x - objective.nearer_bound(found.point)) for x in (found.point, top))
+        is_suspect |= bool((next(gaps) < _BESIDE_BOUND * next(gaps)).any())
         if not (is_suspect and isfinite(found.depth)):
             return False
         return bool(numerics.pole_at(objective, found.point, top, found.depth < -_HIGHER).any())
@@ -355,12 +360,17 @@ class Profile:
                 if not (room > _LEAST_ROOM and side * (limit - self.centre) > 0):
                     break
                 depth = maximum.value - objective.value(point)
-                self.points.append(ProfilePoint(limit, depth, box.point(point), is_direct=True))
+                found = ProfilePoint(
+                    limit, depth, self._objective.clip(box.point(point)), is_direct=True
+                )
+                if self._is_pole(found):
+                    break
+                self.points.append(found)
                 return limit
             floor = min(value, maximum.value - cutoff) - 2 * cutoff
-            if (found := numerics.backtrack(trial, floor, 0.0, tries=_MOST_HALVINGS)) is None:
+            if (taken := numerics.backtrack(trial, floor, 0.0, tries=_MOST_HALVINGS)) is None:
                 break
-            length, value, new_gradient = found
+            length, value, new_gradient = taken
             point = point + basis.dot(step := length * step)
             new_slopes = quantity.gradient(point, basis)[1]
             decrease = gradient - new_gradient + multiplier * (slopes - new_slopes)

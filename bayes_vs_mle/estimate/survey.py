@@ -28,7 +28,7 @@ class SurveyBudget:
     refining_seconds: float = 2.0  # for all the grids that need more points
     peaks_tried: tuple[int, int] = (3, 8)  # of a scan; if that many are high, or it oscillates
     high_depth: float = 12.0
-    scattered: int = 4
+    scattered: tuple[int, ...] = (0, 1, 2, 3, 5, 8, 13, 20, 30, 45, 70, 99)  # ranks, as starts
 
 
 class Survey:
@@ -59,11 +59,11 @@ class Survey:
         ].tolist()
 
     def scattered(self, centre: Vector) -> Matrix:
-        """The highest few of many points, highest first."""
+        """Some of the highest of many points, highest first. The very highest tend to cluster."""
         if not self.is_cheap or self._size == 1:
             return np.zeros((0, self._size))
         points = self._ranges.scattered(centre, self._count, self._rng)
-        return points[np.argsort(-self._marginal.values(points))[: self._budget.scattered]]
+        return points[np.argsort(-self._marginal.values(points))[list(self._budget.scattered)]]
 
     def peaks(self, point: Vector, index: int, top: float, is_maximum: bool) -> Iterator[Vector]:
         """The highest peaks on one axis through `point`, but for its own if it `is_maximum`.

@@ -174,7 +174,7 @@ class Walk:
 
     def has_levelled_off(self, last: ProfilePoint) -> bool:
         """Whether the depth had all but stopped rising by `last`, on a ridge along which another
-        coordinate runs to infinity or to its bound."""
+        coordinate runs to infinity or to its bound, or which ends in overflow."""
         profile, cutoff = self._profile, self._cutoff
 
         def progress(each: ProfilePoint) -> float:
@@ -195,5 +195,7 @@ class Walk:
         if not rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2, slowing):
             return False
         least = _RUN_AWAY if last.depth > FLAT_DEPTH else _LEVEL_SPAN
+        if profile.overflowed(self._side, last):
+            return True
         now, *earlier = (profile.remoteness(x.point) for x in (last, before, profile.points[0]))
         return bool(((now > np.log(least)) & (now > np.max(earlier, 0) + np.log(_RUNNING))).any())

@@ -153,9 +153,9 @@ def split(sample: Sample) -> Iterator[Finding]:
     is_split = (steps.max(axis=0) > _GAP * np.ptp(ordered, axis=0)) & (np.median(steps, axis=0) > 0)
     if labels := main.labelled(chosen[is_split & np.isfinite(sample.ess_bulk[chosen])]):
         message = (
-            f"The draws of {listed(labels)} fall in separate groups, as an angle's do at the end of "
-            "its range. The error and interval span the gap, and the MLE's interval stops at it. "
-            "Shift the range, or make the angle a parameter."
+            f"The draws of {listed(labels)} fall in separate groups, as an angle's do at the end "
+            "of its range. The error and interval span the gap, and the MLE's interval stops at "
+            "it. Shift the range, or make the angle a parameter."
         )
         yield Finding("multimodal", labels, message, "posterior")
 
@@ -164,7 +164,7 @@ def undefined(sample: Sample) -> Iterator[Finding]:
     shares = np.isnan(sample.values).mean(axis=(0, 1))
     if labels := sample.density.main.labelled(shares > 0):
         message = (
-            f"{listed(labels)} is undefined in up to {shares.max():.1%} of the draws, and so has no "
-            "posterior. Bound the prior to where it is defined."
+            f"{listed(labels)} is undefined in up to {shares.max():.1%} of the draws, and so has "
+            "no posterior. Bound the prior to where it is defined."
         )
         yield Finding("model_error", labels, message, "posterior")

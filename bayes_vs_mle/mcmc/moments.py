@@ -1,8 +1,8 @@
 """Which quantities lack a mean or a standard deviation.
 
-The evidence is the density's own, along paths from its peak, and the draws can only point
-to it. A moment is missing if a quantity grows as a steady power of the probability that is left, or has a
-pole where the density is not negligible.
+The evidence is the density's own, along paths from its peak; draws can only point to it. A moment
+is missing if a quantity grows as a steady power of the probability that is left, or has a pole
+where the density is not negligible.
 """
 
 from collections.abc import Callable, Sequence

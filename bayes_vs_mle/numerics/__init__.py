@@ -22,7 +22,7 @@ from bayes_vs_mle.numerics.objective import (
     safe_gradient,
     safe_value,
 )
-from bayes_vs_mle.numerics.poles import is_out_of_range, pole_at
+from bayes_vs_mle.numerics.poles import is_out_of_range, overflows, pole_at
 from bayes_vs_mle.numerics.polish import maximise, nelder_mead
 from bayes_vs_mle.numerics.slack_transform import SlackTransform, slack_transform_at
 from bayes_vs_mle.numerics.tolerances import (

@@ -39,6 +39,14 @@ def is_out_of_range(objective: Objective, point: Vector) -> bool:
     return abs(objective.value(larger) - objective.value(point)) > _LEAST_POWER
 
 
+def overflows(objective: Objective, point: Vector) -> bool:
+    """Whether the objective's arithmetic leaves the range of floating-point numbers at `point`."""
+    seen: list[object] = []
+    with np.errstate(over="call", under="call", call=lambda *event: seen.append(event)):
+        objective.value(point)
+    return bool(seen)
+
+
 def _pole_along(objective: Objective, point: Vector, line: Vector, stalled: bool) -> Vector:
     none = np.zeros(len(point), bool)
     top, near, middle = (objective.value(point + t * line) for t in (0, _NEAR, _MIDDLE))

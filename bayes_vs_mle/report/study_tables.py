@@ -108,7 +108,7 @@ def sweep_printout(sweep: Sweep) -> Printout:
                 Row(
                     at,
                     METHOD_NAMES[method],
-                    estimate_cells(each, finest, noise=typical_noise(each)),
+                    estimate_cells(each, finest, noise=typical_noise(each, sweep.ess)),
                     method,
                 )
                 for method, each in found.items()

@@ -35,6 +35,7 @@ class Sweep:
     level: float
     steps: tuple[Step, ...]
     rebuilds: int = 0
+    ess: float = 1000  # that each posterior reached at least
 
     @property
     def labels(self) -> list[str]:

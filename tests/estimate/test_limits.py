@@ -167,3 +167,47 @@ def test_the_maps_interval_and_band_stay_inside_the_support():
     band = result.record.data.value[1].bands["map"]
     assert band.low.min() == 0
     assert band.high.max() == 1
+
+
+def test_an_odds_ratio_under_separation():
+    with pm.Model() as model:
+        b = pm.Normal("b", 0, 100)
+        pm.Deterministic("odds", pt.exp(b))
+        pm.Deterministic("inverse", pt.exp(-b))
+        pm.Bernoulli("y", logit_p=b * np.array([-2, -1, 1, 2]), observed=[0, 0, 1, 1])
+    fit = bvm.fit_mle(model)
+    assert [fit["odds"].value, *limits(fit["odds"])] == close([np.inf, np.exp(0.328156), np.inf])
+    assert [fit["inverse"].value, *limits(fit["inverse"])] == close([0, 0, np.exp(-0.328156)])
+    assert [(f.code, f.labels) for f in fit.findings] == [("no_maximum", ("b", "odds", "inverse"))]
+
+
+def test_a_shifted_gamma_is_open_below_a_shape_of_one():
+    x = 10 + np.random.default_rng(2).gamma(2, 2, 30)
+    with pm.Model() as model:
+        pm.CustomDist(
+            "x", pm.HalfNormal("k", 5), pm.HalfNormal("s", 5), pm.Uniform("start", 0, x.min()),
+            dist=lambda k, s, start, size: start + pm.Gamma.dist(k, 1 / s, size=size), observed=x,
+        )  # fmt: skip
+    assert not 0 < bvm.fit_mle(model)["k"].low < 1
+
+
+def test_a_mean_that_is_known_to_its_last_digits():
+    y = 9192631770 + np.random.default_rng(0).normal(0, 0.003, 10)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("f", 9192631770, 1), 0.003, observed=y)
+    reach = np.sqrt(2 * DEPTH / 10) * 0.003
+    assert limits(bvm.fit_mle(model)["f"]) == close([y.mean() - reach, y.mean() + reach], 0, 3e-5)
+
+
+def test_the_end_of_a_square_is_no_boundary_but_a_constraint_is():
+    with pm.Model() as free:
+        pm.Normal("y", a := pm.Flat("a"), 1, observed=1.8)
+        pm.Deterministic("size", abs(a))
+    with pm.Model() as held:
+        pm.Normal("y", a := pm.Flat("a", initval=1), 1, observed=1.8)
+        bvm.prior_term("positive", pt.switch(a >= 0, 0, -np.inf))
+    found = [
+        bvm.hypothesis(*each).likelihood_ratio.value
+        for each in ((free, "size = 0"), (held, "a = 0"))
+    ]
+    assert found == close([2 * stats.norm.sf(1.8), stats.norm.sf(1.8)], 1e-2)

@@ -107,3 +107,16 @@ def test_a_batch_gives_the_values_of_a_loop():
     assert marginal.is_batched
     assert 0 < np.isfinite(expected).sum() < len(points)
     np.testing.assert_allclose(marginal.values(points), expected)
+
+
+def test_a_pulse_is_not_found_at_a_multiple_of_its_period():
+    rng, times = np.random.default_rng(1), np.linspace(0, 27, 900)
+
+    def dips(period, epoch, depth):
+        return -depth * pt.exp(-((pt.sin(np.pi * (times - epoch) / period) * period / 0.25) ** 2))
+
+    y = dips(2.9, 0.3, 2.5).eval() + rng.normal(size=900)
+    with pm.Model() as model:
+        mean = dips(pm.Uniform("period", 1, 12), pm.Uniform("epoch", 0, 1), pm.HalfNormal("d", 5))
+        pm.Normal("y", mean, 1, observed=y)
+    assert bvm.fit_mle(model, profile=False)["period"].value == close(2.9, 0.005)

@@ -146,3 +146,49 @@ def test_printed_digits_hold_from_seed_to_seed():
 )
 def test_no_digit_is_shown_that_noise_would_move(value, error, noise, text):
     assert number(value, error, noise) == text
+
+
+def test_a_pole_off_the_axes_and_one_among_latent_variables():
+    with pm.Model() as sums:
+        b = pm.Normal("b", shape=25)
+        pm.Normal("y", b, 1, observed=np.full(25, 0.4))
+        pm.Deterministic("ratio", 1 / b.sum())
+    with pm.Model() as effects:
+        u = pm.Normal("u", pm.Normal("mu"), pm.HalfNormal("tau"), shape=4)
+        pm.Normal("y", u, 1, observed=[1.0, 0.2, -1, 2])
+        pm.Deterministic("ratio", u[0] / u[1])
+    for model in (sums, effects):
+        assert "no mean" in messages(bvm.fit_posterior(model))["ratio"]
+
+
+def test_deterministics_with_light_tails_keep_their_errors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=12)
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 0, 10), pm.Normal("b", 0, 10)
+        pm.Normal("y", a + b * x, pm.HalfNormal("s", 5), observed=9 + x + rng.normal(0, 0.3, 12))
+        pm.Deterministic("logarithm", pt.log(a))
+        pm.Deterministic("power", 10**b)
+    fit = bvm.fit_posterior(model)
+    assert fit["logarithm"].error == close(fit["a"].error / fit["a"].value, 0.1)
+    assert "has no" not in messages(fit).get("power", "")
+
+
+def test_deterministics_that_jump_or_are_undefined_are_named():
+    with pm.Model() as model:
+        point = pm.Flat("point", shape=2)
+        pm.Normal("y", point, 0.3, observed=[-2, 0.1])
+        pm.Deterministic("angle", pt.arctan2(point[1], point[0]))
+        pm.Deterministic("root", pt.sqrt(point[1]))
+    found = [(f.code, f.labels) for f in bvm.fit_posterior(model).findings]
+    assert found == [("multimodal", ("angle",)), ("model_error", ("root",))]
+
+
+def test_a_uniform_given_by_its_start_and_width():
+    y = np.random.default_rng(0).uniform(2, 5, 30)
+    with pm.Model() as model:
+        start, width = pm.Flat("start", initval=0), pm.HalfFlat("width", initval=9)
+        pm.Uniform("y", start, start + width, observed=y)
+    fit = bvm.fit_posterior(model)
+    assert codes(fit) == set()
+    assert_mean(fit, "width", np.ptp(y) * 29 / 27)

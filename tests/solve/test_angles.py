@@ -45,7 +45,10 @@ def test_an_hour_of_the_day_under_a_uniform_prior():
     assert result.mle["peak"].low < 0
     assert codes(result) == set()
     assert result.posterior["minutes"].error == close(60 * error, 0.1)
-    assert result.hypothesis("peak = 23.9").likelihood_ratio.value == close(0.717, 0.01)
+    assert result.map["minutes"].low == close(60 * result.map["peak"].low)
+    across = result.hypothesis("peak = 23.9")
+    assert across.likelihood_ratio.value == close(0.717, 0.01)
+    assert across.simulated.value == close(0.717, abs=0.06)
 
 
 def test_a_range_that_is_not_a_period_is_no_circle():
@@ -60,3 +63,11 @@ def test_coverage_at_the_seam():
     row = study.table().iloc[0]
     assert abs(row["bias"]) < 0.05
     assert row["coverage"] > 0.85
+
+
+def test_the_seam_lies_between_two_opposite_peaks():
+    with pm.Model() as model:
+        strike = pm.Uniform("strike", -np.pi, np.pi)
+        pm.Normal("y", pt.cos(2 * (SPREAD - strike)), 0.2, observed=np.cos(2 * SPREAD))
+    (finding,) = (each for each in bvm.fit_posterior(model).findings if each.code == "multimodal")
+    assert "2 peaks" in finding.message

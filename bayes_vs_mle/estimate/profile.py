@@ -178,7 +178,14 @@ class Profile:
         return level in self._poles or level in self._overflows
 
     def overflowed(self, side: int, last: ProfilePoint) -> bool:
-        return any(side * (each - last.level) > 0 for each in self._overflows)
+        """Whether the arithmetic overflows just beyond `last`."""
+        reach = _POLE_REACH * min(abs(last.level - self.centre), abs(last.level))
+        return any(0 < side * (each - last.level) <= reach for each in self._overflows)
+
+    def end(self, side: int) -> float:
+        """How far a walk can go: to the bound, or to where the objective is rounding error."""
+        bound = self.bounds[side > 0]
+        return float(self._trusted[int(side > 0), self.axis]) if self.axis >= 0 else bound
 
     def is_stopped(self, at: ProfilePoint) -> bool:
         """Whether another coordinate has met the end of a finite range since the maximum."""

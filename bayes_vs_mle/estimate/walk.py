@@ -48,15 +48,17 @@ class Walk:
             return bound
         step = (_OVERSHOOT - 1) * abs(inside.level - profile.centre)
         step = step or profile.scale * sqrt(cutoff / 2)
+        end = profile.end(side) if side * (profile.end(side) - profile.centre) > 0 else bound
         for _ in range(_MOST_STEPS):
-            found = profile.at(self._next(inside.level, step, room))
+            level = self._next(inside.level, step, room)
+            found = profile.at(end if side * (level - end) > 0 else level)
             if self._is_rounding(inside, found):
                 return bound
             if found.depth >= cutoff:
-                before, (inside, level) = inside, self._crossing(inside, found)
-                if level is not None:
-                    return bound if self._was_lost(inside) else level
-                if inside.level == bound:
+                before, (inside, limit) = inside, self._crossing(inside, found)
+                if limit is not None:
+                    return bound if self._was_lost(inside) else limit
+                if inside.level == end:
                     return bound
                 step = abs(inside.level - before.level) / 2
                 continue
@@ -64,7 +66,7 @@ class Walk:
             flat = rise < _UNCHANGED * cutoff
             # From an estimate near zero, the profile starts flat and only then rises.
             far = distance > _FAR * max(abs(profile.centre), profile.scale, abs(profile.ordinary))
-            if found.level == bound or (flat and far and rise <= max(last_rise, FLAT_DEPTH)):
+            if found.level == end or (flat and far and rise <= max(last_rise, FLAT_DEPTH)):
                 return bound
             growth = _OVERSHOOT * sqrt(cutoff / max(found.depth, GAIN.absolute))
             growth = min(max(growth, _GROWTH[0]), _GROWTH_IF_FLAT if flat else _GROWTH[1])
@@ -110,6 +112,8 @@ class Walk:
             if gap <= self._precision(inside, outside, first):
                 break
             level = self._between(inside, outside, weights, turn)
+            if level in (inside.level, outside.level):
+                level = (inside.level + outside.level) / 2
             if level in (inside.level, outside.level):
                 break
             found = profile.at(level)

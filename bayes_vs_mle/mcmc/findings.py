@@ -10,7 +10,7 @@ from bayes_vs_mle.mcmc.geometry import Geometry
 from bayes_vs_mle.mcmc.moments import NO_MEAN, Moments
 from bayes_vs_mle.mcmc.sample import Sample, SamplingGoal
 from bayes_vs_mle.mcmc.tails import OUT_OF_REACH, Tail, walk
-from bayes_vs_mle.numerics import Vector
+from bayes_vs_mle.numerics import AS_ZERO, Vector
 from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Finding
 
@@ -96,6 +96,18 @@ def missed_mass(geometry: Geometry, flags: Vector) -> Iterator[Finding]:
             f"An independent check found probability in {listed(labels)} that the draws miss, and "
             "no sampler could cover it, so the posterior's numbers are unreliable. Narrow the "
             "prior if its far reaches are not meant."
+        )
+        yield Finding("sampler_unreliable", labels, message, "posterior")
+
+
+def underflow(sample: Sample) -> Iterator[Finding]:
+    main, series = sample.density.main, abs(sample.values.reshape(sample.count, -1))
+    is_tiny = (series < AS_ZERO).mean(axis=0) > _LEAST_SHARE
+    if labels := main.labelled(is_tiny & (main.coordinate >= 0) & ~main.is_integer):
+        message = (
+            f"The posterior of {listed(labels)} piles up so close to zero that floating-point "
+            "numbers cannot follow it, so its numbers are unreliable. Use a prior that keeps it "
+            "away from zero."
         )
         yield Finding("sampler_unreliable", labels, message, "posterior")
 

@@ -84,7 +84,10 @@ class Geometry:
         points, inner = self.points(free), self.marginal.objective
         inside = self.is_trusted(points)
         values = np.full(len(free), -np.inf)
-        values[inside] = self.marginal.values(inner.clip(points[inside]))
+        on_bound = (points == inner.lower) | (points == inner.upper)
+        values[inside] = self.marginal.values(
+            np.where(on_bound, inner.clip(points), points)[inside]
+        )
         return values + self.box.log_jacobians(free)
 
     def is_trusted(self, points: Matrix) -> Vector:

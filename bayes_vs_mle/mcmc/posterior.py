@@ -23,6 +23,7 @@ from bayes_vs_mle.mcmc.findings import (
     multimodal,
     split,
     undefined,
+    underflow,
     unreliable,
     unsearched,
 )
@@ -116,7 +117,7 @@ def sample_posterior(
     known = with_poles_among_draws(known, sample) if checks.derived_moments else known
     errors, known = standard_deviations(sample, known, weigher)
     failed = [f for x in (geometry, solution) if x for f in model_error(x.marginal, "posterior")]
-    found += [*unreliable(sample, goal), *heavy_tail(sample, known, errors)]
+    found += [*unreliable(sample, goal), *underflow(sample), *heavy_tail(sample, known, errors)]
     found += [*(list(multimodal(sample, peaks)) or split(sample)), *undefined(sample), *failed[:1]]
     fit = _fit(sample, level, interval, errors, checks)
     return Posterior(replace(fit, findings=tuple(found), attempts=log.attempts), sample)

@@ -192,3 +192,9 @@ def test_a_uniform_given_by_its_start_and_width():
     fit = bvm.fit_posterior(model)
     assert codes(fit) == set()
     assert_mean(fit, "width", np.ptp(y) * 29 / 27)
+
+
+def test_mass_below_the_range_of_floats_is_reported():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 0.002, 1), observed=0)
+    assert "sampler_unreliable" in codes(bvm.fit_posterior(model))

@@ -528,6 +528,12 @@ class Outcome:
         return f"{self.seed} {self.description} ({times}) | {found or 'right'}"
 
 
+def _is_impossible(case: Case) -> bool:
+    """Whether the priors' ranges rule the data out, so that a refusal is right."""
+    with np.errstate(all="ignore"):
+        return bool(Reference(case).peaks("mle", heavy=True)[0][0] == -np.inf)
+
+
 def audit(seed: int, verbose: bool = False, send: Callable[[Outcome], Any] = id) -> Outcome:
     """`send` gets the outcome that will stand if the process dies in the library."""
     began = time.process_time()
@@ -541,6 +547,8 @@ def audit(seed: int, verbose: bool = False, send: Callable[[Outcome], Any] = id)
     except Exception as error:
         if verbose:
             traceback.print_exc()
+        if isinstance(error, bvm.InputError) and _is_impossible(case):
+            return Outcome(seed, case.description)
         return Outcome(seed, case.description, [(CRASH, repr(error))])
     seconds, fits = time.process_time() - started, [result.mle, result.map, result.posterior]
     send(Outcome(seed, case.description, [(AUDIT_FAILED, "the judge did not finish")], seconds))

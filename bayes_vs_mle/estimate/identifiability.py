@@ -88,14 +88,21 @@ def diagnose(
     for at in np.flatnonzero(tested & ~drifting & ~held & usable).tolist():
         steps = _TEST_STEPS[: 2 if maximum.active_set and maximum.active_set.signs.size else 1]
         regular[at] = any(_is_quadratic(marginal, maximum, measured.slopes[at], s) for s in steps)
-    doubtful = tested & ~regular & ~(held & _is_firmly_held(marginal.objective, maximum))
+    doubtful = (
+        tested & ~regular & ~(held & ~drifting & _is_firmly_held(marginal.objective, maximum))
+    )
     order = sorted(np.flatnonzero(doubtful).tolist(), key=lambda i: (not drifting[i], held[i]))
     profiles = {i: Profile(marginal, maximum, i, strict=strict) for i in order[:_MOST_WALKED]}
     walked = np.isin(np.arange(main.size), list(profiles))
     unidentified, equally_good = dict[int, Unidentified](), list[Vector]()
     try:
         for index, profile in profiles.items():
-            if not held[index] or maximum.diverging.any() or _is_flat_beside(profile):
+            if (
+                not held[index]
+                or drifting[index]
+                or maximum.diverging.any()
+                or _is_flat_beside(profile)
+            ):
                 found, points = _classify(profile, values[index])
                 unidentified |= {index: found} if found else {}
                 equally_good += points

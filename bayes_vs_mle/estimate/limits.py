@@ -20,7 +20,7 @@ from bayes_vs_mle.numerics import Vector
 
 type Doubt = Literal["unbounded", "imprecise", "unconfirmed"]
 
-_MOST_ROUNDS, _MOST_RIVALS, _NEARBY_STARTS = 5, 3, 3
+_MOST_ROUNDS, _MOST_RIVALS, _NEARBY_STARTS = 5, 8, 3
 _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
 _REMOTE = log(1e4)  # Another coordinate this far from its usual size may have overflowed.
@@ -158,7 +158,7 @@ def _afresh(
     if not best.is_smooth and len(best.point) <= _MOST_SCATTERED:  # Kinks make many small peaks.
         shifts = np.random.default_rng(0).normal(size=(_NEARBY_STARTS, best.basis.shape[1]))
         yield from (profile.afresh(level, inside.point + best.basis @ shift) for shift in shifts)
-    if any(rival.is_isolated for rival in solution.rivals(cutoff)):
+    if not solution.diagnosis.unidentified and any(x.is_isolated for x in solution.rivals(cutoff)):
         return  # The interval is that of the peak shown, as the finding says.
     for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:
         yield profile.afresh(level, rival.point)

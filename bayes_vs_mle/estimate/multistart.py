@@ -96,12 +96,7 @@ class Multistart:
     def _with_pole(self, found: LocalMaximum) -> LocalMaximum:
         """`found`, marked as unbounded if, and only if, it lies beside a pole."""
         if found.status == "unbounded":  # Noise from elsewhere can make any scale seem to collapse.
-            bounds, data = (
-                self._objective.nearer_bound(found.point),
-                self._marginal.density.landmarks,
-            )
-            sizes = np.maximum(abs(self.ordinary - bounds), abs(data).max())
-            flags = found.collapsed & (abs(found.point - bounds) < _COLLAPSED * sizes)
+            flags = found.collapsed & self._is_vanishing(found.point)
             return replace(
                 found, status="unbounded" if flags.any() else "imprecise", collapsed=flags
             )
@@ -111,10 +106,27 @@ class Multistart:
                 return replace(found, status="unbounded", collapsed=flags, hessian=None)
         return found
 
+    def _is_vanishing(self, point: Vector) -> Vector:
+        """Flags the coordinates that are as close to a bound as only a collapse brings them."""
+        bounds, data = self._objective.nearer_bound(point), self._marginal.density.landmarks
+        sizes = np.maximum(abs(self.ordinary - bounds), abs(data).max())
+        return abs(point - bounds) < _COLLAPSED * sizes
+
+    def _is_regular(self, maximum: LocalMaximum) -> bool:
+        """Whether it curves down in every direction, but for any that lead to infinity."""
+        is_collapse = self._is_vanishing(maximum.point) & ~self._objective.on_bound(maximum.point)
+        is_isolated = replace(maximum, diverging=np.zeros(0, bool)).is_isolated
+        return maximum.converged and is_isolated and not is_collapse.any()
+
     @cached_property
     def ordinary(self) -> Vector:
         """The first start, which stands for the sizes that the model expects."""
         return self._starts.feasible()
+
+    @property
+    def aliases(self) -> Matrix:
+        """Points on peaks that are nearly as high as the best. They may outnumber `maxima`."""
+        return np.vstack([np.zeros((0, self._objective.size)), *self._survey.aliases.values()])
 
     def unsearched(self) -> Vector:
         """Flags the coordinates in which new peaks were still turning up when the budget ended."""
@@ -291,7 +303,7 @@ class Multistart:
         """Highest first, with an unbounded one last. Ties go to the one nearest the start."""
         unbounded = [each for each in maxima if each.status == "unbounded"][:1]
         # Beside a collapse, an ascent that stalls is on its way to the same one.
-        finite = [each for each in maxima if not unbounded or _is_regular(each)]
+        finite = [each for each in maxima if not unbounded or self._is_regular(each)]
         top, start = max((each.value for each in finite), default=nan), self._marginal.start
 
         def rank(each: LocalMaximum) -> tuple[float, bool, float]:
@@ -303,11 +315,6 @@ class Multistart:
         ordered = sorted(finite, key=rank)
         kept = [each for each in ordered if self._matters(each, ordered[0])]
         return kept[:_MOST_MAXIMA] + unbounded
-
-
-def _is_regular(maximum: LocalMaximum) -> bool:
-    """Whether it curves down in every direction, but for any that lead to infinity."""
-    return maximum.converged and replace(maximum, diverging=np.zeros(0, bool)).is_isolated
 
 
 def _outcome(maximum: LocalMaximum) -> str:

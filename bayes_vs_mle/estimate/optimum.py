@@ -73,16 +73,7 @@ def optimise(
             found: Any = diagnose(near, best, strict)
             log.record("identifiability", _outcome(found))
             if isinstance(found, Identifiability):
-                rugged, unsettled = search.others > 0, not (strict or futile)
-                sureness = (
-                    rugged,
-                    unsettled,
-                    search.ranges,
-                    near.seconds_spent,
-                    search.ordinary,
-                    search.unsearched(),
-                )
-                solution = Solution(near, tuple(search.maxima), found, *sureness)
+                solution = _solution(search, near, found, unsettled=not (strict or futile))
                 profiled = _profiled(solution, profile) if method == "mle" else []
                 similar = like.intervals if like else None
                 found = profile_intervals(solution, profiled, level, rng, similar, strict)
@@ -101,6 +92,16 @@ def optimise(
     solution = with_checked_errors(solution, found.limits, level)
     fit = _fit(Examined(solution, method, level, found.cutoffs, found.limits))
     return Optimum(fit, solution, found)
+
+
+def _solution(
+    search: Multistart, marginal: Marginal, diagnosis: Identifiability, unsettled: bool
+) -> Solution:
+    return Solution(
+        marginal, tuple(search.maxima), diagnosis, is_rugged=search.others > 0, unsettled=unsettled,
+        ranges=search.ranges, seconds=marginal.seconds_spent, ordinary=search.ordinary,
+        aliases=search.aliases, unsearched=search.unsearched(),
+    )  # fmt: skip
 
 
 def _outcome(found: Identifiability | BetterPoint) -> str:

@@ -10,7 +10,7 @@ from bayes_vs_mle.estimate.identifiability import Identifiability
 from bayes_vs_mle.estimate.profile import Profile
 from bayes_vs_mle.estimate.ranges import PriorRanges
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.numerics import LocalMaximum, Vector
+from bayes_vs_mle.numerics import LocalMaximum, Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Solution:
     ranges: PriorRanges
     seconds: float  # estimated, for the search and the diagnosis
     ordinary: Vector  # a start, which lies beside no pole
+    aliases: Matrix  # points on high peaks that a scan has seen
     unsearched: Vector  # flags the coordinates in which new peaks were still turning up
 
     @property

@@ -26,13 +26,19 @@ class SurveyBudget:
     most_doubtful_seconds: float = 3.5  # for the coarsest grids of all axes
     most_doubtful_axes: int = 12
     refining_seconds: float = 2.0  # for all the grids that need more points
-    peaks_tried: tuple[int, int] = (3, 8)  # of a scan; if that many are high, or it oscillates
+    peaks_tried: tuple[int, int, int] = (
+        3,
+        8,
+        24,
+    )  # of a scan; if it oscillates; if so many are high
+    most_aliases: int = 300
     high_depth: float = 12.0
     scattered: tuple[int, ...] = (0, 1, 2, 3, 5, 8, 13, 20, 30, 45, 70, 99)  # ranks, as starts
 
 
 class Survey:
-    """`oscillating` holds, for each axis with many peaks, whether a scan has resolved them."""
+    """`oscillating` holds, for each axis with many peaks, whether a scan has resolved them, and
+    `aliases` the high ones in line with the best maximum."""
 
     def __init__(self, marginal: Marginal, ranges: PriorRanges, rng: np.random.Generator) -> None:
         self._marginal, self._ranges, self._rng = marginal, ranges, rng
@@ -40,6 +46,7 @@ class Survey:
         self._refining = self._budget.refining_seconds  # what is left of it
         self._count = 0  # points in a first grid
         self.oscillating: dict[int, bool] = {}
+        self.aliases: dict[int, Matrix] = {}
         self.is_cheap = False
 
     def axes(self, in_doubt: bool) -> Sequence[int]:
@@ -77,9 +84,12 @@ class Survey:
             )
         outcome = f"{len(scan.levels):,} points, {len(peaks):,} other peaks"
         marginal.log.record(f"scan of {marginal.density.owner(marginal.kept[index])[0]}", outcome)
-        fewest, most = self._budget.peaks_tried
+        *fewest, most = self._budget.peaks_tried
         high = (scan.values[peaks] > top - self._budget.high_depth).sum()
-        for level in scan.levels[peaks[: most if scan.oscillates else np.clip(high, fewest, most)]]:
+        if is_maximum and index in self.oscillating:
+            levels = scan.levels[peaks[: min(high, self._budget.most_aliases)]]
+            self.aliases[index] = np.where(axis, levels[:, None], point)
+        for level in scan.levels[peaks[: np.clip(high, fewest[scan.oscillates], most)]]:
             yield np.where(axis, level, point)
 
     def _scan(self, point: Vector, axis: Vector, index: int) -> Scan:

@@ -195,7 +195,7 @@ class Walk:
             return max(earlier, key=progress, default=profile.points[0])
 
         rise = last.depth - (before := behind(last)).depth
-        slowing = before.depth - behind(before).depth + FLAT_DEPTH
+        slowing = before.depth - behind(before).depth + _UNCHANGED * cutoff
         if not rise < min(_LEVEL_RISE * cutoff, (cutoff - last.depth) / 2, slowing):
             return False
         least = _RUN_AWAY if last.depth > FLAT_DEPTH else _LEVEL_SPAN

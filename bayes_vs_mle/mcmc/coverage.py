@@ -46,7 +46,8 @@ def cross_checked(
         if not (sample and sample.meets(strategy.goal)):
             if resampled := strategy.resampled(sampler):
                 return resampled, none
-            sample = None
+            # With many peaks, NUTS would take minutes and do no better.
+            sample = strategy.best() if target and len(target.peaks) > _FEW_PEAKS else None
     if sample is None:
         sampler.cover((sample := draw()).chains.points)
     missed = _missed_by_weights(sampler, sample)

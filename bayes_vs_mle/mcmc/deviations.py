@@ -14,7 +14,8 @@ _LEAST_ESS, _PRECISION = 200, 0.1  # of the weights; relative, in a standard dev
 _MOST_ROUNDS, _SECONDS, _NOISE = 60, 2.0, 0.03  # of adapting to a variance; the error that ends it
 # If most of a variance lies in a tail of the first probability, it gets a finding; if in one of the
 # second, no number.
-_MOST, _REMOTE, _UNFATHOMED = 0.75, 1e-3, 1e-10
+_MOST, _REMOTE, _UNFATHOMED = 0.75, 1e-3, 1e-16
+_LEAST_IF_CUT = 1e-10  # replaces the last where rounding error hides the end of a tail
 
 
 def standard_deviations(
@@ -30,7 +31,10 @@ def standard_deviations(
         is_remote = varies & np.isfinite(weighted) & (tails < _REMOTE)
         differs = abs(errors - weighted) > np.maximum(_PRECISION * weighted, 2 * noise)
         errors = np.where(is_precise & (differs | known.remote), weighted, errors)
-        withheld = np.where(is_precise, tails < _UNFATHOMED, withheld | is_remote)
+        marginal = sampler.geometry.marginal
+        is_cut = (marginal.trusted != [marginal.objective.lower, marginal.objective.upper]).any()
+        least = _LEAST_IF_CUT if is_cut else _UNFATHOMED
+        withheld = np.where(is_precise, tails < least, withheld | is_remote)
         known = replace(known, remote=withheld | is_remote)
     missing = [withheld | (known.orders < NO_MEAN), known.orders < inf]
     return np.select(missing, [nan, inf], errors), known
@@ -46,7 +50,7 @@ def _weighted(sampler: ImportanceSampler, wanted: Vector) -> Matrix:
         values = sampler.geometry.quantities(points)
         values = values - values[weights.argmax()]
         lost = ~np.isfinite(values)  # as a logarithm is, far out where the weight is negligible
-        values = np.where(lost & (weights @ lost < _UNFATHOMED), 0.0, values)
+        values = np.where(lost & (weights @ lost < _LEAST_IF_CUT), 0.0, values)
         squares = (values - weights @ values) ** 2
         variance = weights @ squares
         parts = weights[:, None] * (squares / variance - 1)

@@ -19,6 +19,7 @@ _FEW_BEYOND, _GAP = (
     0.005,
     0.6,
 )  # shares: of the draws on its far side, and of their range, for a gap
+_MOST_SHARES = 6  # that a message lists
 _APART, _LEAST_SHARE = 0.3, 0.025  # of a quantity's range; of the probability, for a peak to count
 
 
@@ -112,9 +113,12 @@ def underflow(sample: Sample) -> Iterator[Finding]:
         yield Finding("sampler_unreliable", labels, message, "posterior")
 
 
-def unsearched(geometry: Geometry, solution: Solution) -> Iterator[Finding]:
-    if solution.unsearched.any():
-        labels = _moved_by(geometry, np.flatnonzero(solution.unsearched).tolist())
+def unsearched(geometry: Geometry, solution: Solution, is_weighed: bool) -> Iterator[Finding]:
+    flags = solution.unsearched
+    if not is_weighed and len(solution.aliases) > 2 * len(geometry.maxima):
+        flags = flags | (solution.aliases != solution.best.point).all(axis=0)
+    if flags.any():
+        labels = _moved_by(geometry, np.flatnonzero(flags).tolist())
         message = (
             f"New peaks of the posterior in {listed(labels)} were still turning up when the search "
             "ended, so the draws may miss some. Narrow the prior's range."
@@ -147,9 +151,11 @@ def multimodal(sample: Sample, peaks: Sequence[Vector]) -> Iterator[Finding]:
     gaps = [(((series - peak)[:, differ] / spread[differ]) ** 2).sum(axis=1) for peak in peaks]
     shares = np.sort(np.bincount(np.argmin(gaps, axis=0)) / len(series))[::-1]
     if (shares := shares[shares > _LEAST_SHARE]).size > 1:
+        parts = listed(f"{share:.0%}" for share in shares)
+        parts = parts if len(shares) <= _MOST_SHARES else f"up to {shares[0]:.0%} each"
         message = (
             f"The posterior has {len(shares)} peaks in {listed(main.labelled(differ))}, holding "
-            f"{listed(f'{share:.0%}' for share in shares)} of the probability. The median and "
+            f"{parts} of the probability. The median and "
             "interval pool them, and the median may lie where little probability does."
         )
         yield Finding("multimodal", main.labelled(differ), message, "posterior")

@@ -30,6 +30,7 @@ class Geometry:
     def __init__(self, marginal: Marginal, solution: Solution, jumps: bool) -> None:
         """`solution` is the MAP's. With `jumps`, the gradient is no guide."""
         modes, self._ranges = solution.maxima, solution.ranges
+        self._best, self._aliases = solution.best, solution.aliases
         marginal.trusted = solution.marginal.trusted
         self.marginal, self._jumps = marginal, jumps or bool(marginal.objective.integer.any())
         self._slack = slack = numerics.slack_transform_at(marginal.objective, modes[0])
@@ -109,6 +110,15 @@ class Geometry:
     def peaks(self) -> list[Preconditioner]:
         """In these coordinates, heaviest first."""
         return sorted(map(self._laplace, self.maxima), key=lambda peak: -peak.log_weight)
+
+    def aliases(self) -> list[Preconditioner]:
+        """The MAP's shape, at each high peak that a scan has seen."""
+        basis, found = self._slack.slack_basis(self._best.basis), []
+        for free in self.free(self._aliases):
+            is_whole = basis.shape[1] == len(free)
+            shape = self.box.free_basis(free, basis) if is_whole else self.peaks()[0].basis
+            found.append(Preconditioner(free, shape))
+        return found
 
     def _laplace(self, maximum: LocalMaximum) -> Preconditioner:
         basis, integer = maximum.basis, self.objective.integer

@@ -23,7 +23,7 @@ _AT_PEAKS, _LEAST_AT_PEAK = 2000, 100  # points
 _WIDENED = ((3.0, 300), (10.0, 200), (100.0, 100))  # factors on the highest peak, and their points
 _ON_PATH, _FROM_PRIOR, _ALONG_AXES, _ADDED = 40, 300, 600, 300  # points
 _NEAR_PEAK = 3.0  # in its standard deviations: a path's points within this add nothing
-_MOST_COMPONENTS = 400
+_MOST_COMPONENTS = 700
 _DRAWS_COVERED, _MOST_COVERS, _HEAVY_DRAW = 500, 20, 0.01  # the last: a share of all the weight
 _PARENT_SHARE = 0.7  # the largest size of a new component, unless it lies far out in its parent
 _DEFENSIVE, _LIGHTEST = 0.2, 1e-6  # the share that is not tuned to the posterior; relative weight
@@ -58,6 +58,8 @@ class ImportanceSampler:
         shares = np.exp([peak.log_weight - peaks[0].log_weight for peak in peaks])
         for peak, share in zip(peaks, shares / shares.sum(), strict=True):
             yield Component(peak.centre, peak.basis), max(int(_AT_PEAKS * share), _LEAST_AT_PEAK)
+        for alias in self.geometry.aliases():
+            yield Component(alias.centre, alias.basis), _ON_PATH
         for factor, count in _WIDENED:
             yield Component(peaks[0].centre, factor * peaks[0].basis), count
 

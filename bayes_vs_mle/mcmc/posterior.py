@@ -102,9 +102,10 @@ def sample_posterior(
     else:
         if far_out := [*improper_far_out(geometry, tails)]:  # The numbers are the peak's alone.
             tails = [tail.within_reach() for tail in tails]
-        found += [*far_out, *unsearched(geometry, solution)]
-        is_due = checks.every_tail or any(tail.rises_again for tail in tails)
-        if is_due and can_weigh(geometry) and not far_out:
+        is_due = checks.every_tail or solution.aliases.size or any(t.rises_again for t in tails)
+        is_weighed = bool(is_due and can_weigh(geometry) and not far_out)
+        found += [*far_out, *unsearched(geometry, solution, is_weighed)]
+        if is_weighed:
             weigher = ImportanceSampler(geometry, tails, *rng.spawn(1))
             peaks = [*geometry.quantities(np.array([each.centre for each in geometry.peaks()]))]
             sample, missed = cross_checked(weigher, strategy, lambda: draw()[0])

@@ -31,7 +31,7 @@ _OVERRUN, _LONG_TRAJECTORY = 12, 40  # times the expected work that ends a run; 
 _RUN_SHARES = (1 / 30, 1 / 2)  # of the budget: the least and the most that one run is allowed
 _POOR, _POOR_IF_COSTLY, _LEAST_ESS_SHARE = 0.2, 0.5, 1 / 8  # ESS, as a share of the goal or draws
 RESAMPLING = "importance resampling"
-_BRIEF_SHARE, _RESAMPLING_SHARE = 1 / 120, 1 / 8  # of the budget
+_BRIEF_SHARE, _RESAMPLING_SHARE = 1 / 120, 1 / 16  # of the budget
 _FITTED_ESS, _LEAST_FITTED_ESS = 5000, 200  # of the weights, before any draw
 _RESAMPLING_RUNS, _RESAMPLED_DRAWS = 3, 4.0  # draws are cheap there: a multiple of the ESS
 _SPARE_SHARE, _DRAW_SECONDS = 1 / 3, 2e-5  # of the time spent otherwise; for keeping one draw
@@ -223,6 +223,10 @@ class Strategy:
         outcome += f", {chains.divergences:,} divergent"
         self._log.record(step + ", centred" * density.form.centred, outcome)
         return sample
+
+    def best(self) -> Sample | None:
+        """Of the runs so far."""
+        return self._best() if self._samples else None
 
     def _best(self) -> Sample:
         def merit(sample: Sample) -> tuple[bool, float]:

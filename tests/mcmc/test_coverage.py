@@ -198,3 +198,11 @@ def test_mass_below_the_range_of_floats_is_reported():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 0.002, 1), observed=0)
     assert "sampler_unreliable" in codes(bvm.fit_posterior(model))
+
+
+def test_regular_sampling_gives_every_alias_its_share():
+    times = np.repeat(np.arange(1, 6), 4) * 0.2
+    with pm.Model() as model:
+        mean = pm.HalfNormal("a", 3) * pt.sin(pm.Uniform("f", 0, 400 * np.pi) * times)
+        pm.Normal("y", mean, 0.1, observed=np.sin(4 * times))
+    assert_mean(bvm.fit_posterior(model), "f", 0.25, lambda f: f < 100 * np.pi)

@@ -183,10 +183,10 @@ class Walk:
 
         def progress(each: ProfilePoint) -> float:
             gone, left = abs(each.level - profile.centre), abs(self._bound - each.level)
-            return gone if left == inf else 1 / (left or numerics.TINY)
+            return gone if left == inf else gone / (left or numerics.TINY)
 
         gone, left = abs(last.level - profile.centre), abs(self._bound - last.level)
-        if gone < (max(abs(profile.centre), abs(profile.ordinary)) if left == inf else left):
+        if gone < min(max(abs(profile.centre), abs(profile.ordinary)), left):
             return False
         way = [each for each in profile.on_side(self._side) if each.depth < cutoff]
 

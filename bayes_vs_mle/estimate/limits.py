@@ -138,6 +138,8 @@ def _is_edge(solution: Solution, profile: Profile, inside: ProfilePoint, beyond:
     if profile.overflowed(1 if beyond > profile.centre else -1, inside):
         return False
     point = np.where(np.arange(objective.size) == profile.axis, beyond, inside.point)
+    if objective.constraints and (objective.constraints.sides(point)[1] < 0).any():
+        return True
     return objective.value(point) == -inf and profile.remoteness(inside.point).max() < _REMOTE
 
 

@@ -29,6 +29,7 @@ _FEW_PEAKS = 3  # of different heights; so few do not suggest that there are mor
 _COLLAPSED = 1e-9  # a scale's share of its ordinary size, or of the data's
 _MODERATE = 1e10  # A larger coordinate may itself lie in rounding error.
 _HARMONICS = (2, 1 / 2, 3, 1 / 3, 3 / 2, 2 / 3)
+_LAST_DIGITS = 1e-12  # of the observations; beside a collapse, a scale so small is that collapse
 _NOISIER = numerics.Resolution(1e-6, 100)  # one maximum's rounding error, given another's
 
 
@@ -114,7 +115,10 @@ class Multistart:
 
     def _is_regular(self, maximum: LocalMaximum) -> bool:
         """Whether it curves down in every direction, but for any that lead to infinity."""
-        is_collapse = self._is_vanishing(maximum.point) & ~self._objective.on_bound(maximum.point)
+        objective, observed = self._objective, self._marginal.density.observed.values()
+        least = _LAST_DIGITS * max((abs(x).max(initial=0) for x in observed), default=0)
+        gaps = abs(maximum.point - objective.nearer_bound(maximum.point))
+        is_collapse = (gaps < least) & ~objective.on_bound(maximum.point)
         is_isolated = replace(maximum, diverging=np.zeros(0, bool)).is_isolated
         return maximum.converged and is_isolated and not is_collapse.any()
 

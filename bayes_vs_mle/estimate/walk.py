@@ -126,8 +126,13 @@ class Walk:
             end = int(excess > 0)
             weights[end], weights[1 - end] = 1.0, weights[1 - end] / (2 if moved == end else 1)
             moved = end
-        gaps = (abs(self._bound - each) for each in (inside.level, profile.ordinary))
-        return inside, self._bound if next(gaps) < _PRECISION * next(gaps) < inf else inside.level
+        at_bound = abs(self._bound - inside.level) < _PRECISION * self._usual_gap() < inf
+        return inside, self._bound if at_bound else inside.level
+
+    def _usual_gap(self) -> float:
+        """The distance from the bound at the maximum or at the model's start, whichever is less."""
+        profile = self._profile
+        return min(abs(self._bound - each) or inf for each in (profile.centre, profile.ordinary))
 
     def _precision(self, inside: ProfilePoint, outside: ProfilePoint, first: float) -> float:
         profile = self._profile
@@ -135,7 +140,7 @@ class Walk:
             return 1.0
         size = min(first + abs(inside.level - profile.centre), abs(inside.level) or first)
         if outside.level == self._bound:
-            size = min(size, abs(profile.ordinary - self._bound) or size)
+            size = min(size, self._usual_gap())
             return _PRECISION * size
         # A penalty cannot place the end of a derived quantity's range finely.
         is_coarse = outside.depth == inf and (
@@ -155,8 +160,8 @@ class Walk:
             return one + self._side * self._precision(inside, outside, abs(other - one)) / 2
         # A bracket that spans many powers of ten is narrowed on a log scale.
         origin = self._bound if isfinite(self._bound) else 0.0
-        unit = abs(profile.ordinary - origin) or 1.0
-        unit *= _PRECISION if isfinite(self._bound) else 1
+        unit = abs(profile.ordinary) or 1.0
+        unit = _PRECISION * self._usual_gap() if isfinite(self._bound) else unit
         near, far = (asinh((level - origin) / unit) for level in (one, other))
         if abs(near) > max(abs(far), _LONGEST_LOG_STEP) and abs(far - near) > _LONGEST_LOG_STEP:
             step = min(abs(far - near) / 2, _LONGEST_LOG_STEP if turn else 1.0)

@@ -211,3 +211,10 @@ def test_the_end_of_a_square_is_no_boundary_but_a_constraint_is():
         for each in ((free, "size = 0"), (held, "a = 0"))
     ]
     assert found == close([2 * stats.norm.sf(1.8), stats.norm.sf(1.8)], 1e-2)
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e15])
+def test_an_edge_in_tiny_or_huge_units(unit):
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.HalfFlat("w"), observed=unit * np.array([2, 3.5, 7, 8]))
+    assert limits(bvm.fit_mle(model)["w"]) == close([8 * unit, 16.918 * unit], 0.01)

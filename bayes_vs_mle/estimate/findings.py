@@ -288,9 +288,7 @@ def _failure(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]
     stalled = solution.unsettled or (status == "stalled" and not diagnosis.unidentified)
     is_noise = rounding_error(solution.marginal.objective, solution.best.point) > _TOO_NOISY
     is_noise = is_noise and not solution.marginal.density.has_jumps(solution.marginal.name)
-    if (status == "imprecise" and not diagnosis.unidentified) or (
-        is_noise and diagnosis.unidentified
-    ):
+    if is_noise if diagnosis.unidentified else status == "imprecise":
         message = (
             f"Precision ran out: rounding error in the {objective} is as large as the uncertainty "
             "of {labels}. Centre and rescale the data."

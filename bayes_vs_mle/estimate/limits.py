@@ -49,10 +49,8 @@ def verified_limit(
     construction, gets no fresh ascents."""
     objective, bound = solution.marginal.objective, profile.bounds[side > 0]
     doubt: Doubt = "unconfirmed"
-    walk, has_jumps = (
-        Walk(profile, side, cutoff),
-        solution.marginal.density.has_jumps(solution.marginal.name),
-    )
+    walk, marginal = Walk(profile, side, cutoff), solution.marginal
+    has_jumps = marginal.density.has_jumps(marginal.name)
     for _ in range(_MOST_ROUNDS):
         level = walk.limit()
         rose, has_pole = profile.rose(side, level), solution.maxima[-1].status == "unbounded"

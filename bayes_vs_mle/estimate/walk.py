@@ -42,9 +42,8 @@ class Walk:
         profile, side, cutoff, bound = self._profile, self._side, self._cutoff, self._bound
         room, inside, last_rise = abs(bound - profile.centre), profile.resumed(side), 0.0
         least = 10 * numerics.BOUND_MARGIN + GAIN.relative * profile.scale * (profile.axis < 0)
-        if (profile.diverges and room == inf) or room <= max(
-            least, 2 * numerics.EPSILON * abs(profile.centre)
-        ):
+        least = max(least, 2 * numerics.EPSILON * abs(profile.centre))
+        if (profile.diverges and room == inf) or room <= least:
             return bound
         step = (_OVERSHOOT - 1) * abs(inside.level - profile.centre)
         step = step or profile.scale * sqrt(cutoff / 2)

@@ -1,4 +1,4 @@
-"""Whether the draws cover the posterior: a check that shares nothing with the chains."""
+"""Whether the draws cover the posterior: checks that do not rest on the chains."""
 
 from collections.abc import Callable, Sequence
 from math import isfinite
@@ -27,9 +27,8 @@ _MOST_RESAMPLED, _FEW_PEAKS = 6, 3
 def can_weigh(geometry: Geometry) -> bool:
     marginal = geometry.marginal
     is_small = len(marginal.kept) == marginal.density.size <= _MOST_WEIGHED
-    return (
-        is_small and isfinite(geometry.maxima[0].value) and marginal.row_seconds < _WEIGHED_SECONDS
-    )
+    is_cheap = is_small and marginal.row_seconds < _WEIGHED_SECONDS
+    return is_cheap and isfinite(geometry.maxima[0].value)
 
 
 def cross_checked(

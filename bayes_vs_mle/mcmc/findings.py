@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -15,10 +16,7 @@ from bayes_vs_mle.results.digits import listed
 from bayes_vs_mle.results.estimate import Finding
 
 _MODERATE_LOG = 5.0  # where a log-scale coordinate is put to see which quantities it moves
-_FEW_BEYOND, _GAP = (
-    0.005,
-    0.6,
-)  # shares: of the draws on its far side, and of their range, for a gap
+_FEW_BEYOND, _GAP = 0.004, 0.6  # shares for a gap: of the draws beyond it, and of their range
 _MOST_SHARES = 6  # that a message lists
 _APART, _LEAST_SHARE = 0.3, 0.025  # of a quantity's range; of the probability, for a peak to count
 
@@ -152,11 +150,11 @@ def multimodal(sample: Sample, peaks: Sequence[Vector]) -> Iterator[Finding]:
     shares = np.sort(np.bincount(np.argmin(gaps, axis=0)) / len(series))[::-1]
     if (shares := shares[shares > _LEAST_SHARE]).size > 1:
         parts = listed(f"{share:.0%}" for share in shares)
-        parts = parts if len(shares) <= _MOST_SHARES else f"up to {shares[0]:.0%} each"
+        parts = parts if len(shares) <= _MOST_SHARES else f"{shares[-1]:.0%} to {shares[0]:.0%}"
         message = (
             f"The posterior has {len(shares)} peaks in {listed(main.labelled(differ))}, holding "
-            f"{parts} of the probability. The median and "
-            "interval pool them, and the median may lie where little probability does."
+            f"{parts} of the probability. The median and interval pool them, and the median may "
+            "lie where little probability does."
         )
         yield Finding("multimodal", main.labelled(differ), message, "posterior")
 
@@ -165,10 +163,11 @@ def split(sample: Sample) -> Iterator[Finding]:
     """For Deterministics that jump, as an angle does at the end of its range."""
     main, series = sample.density.main, sample.values.reshape(sample.count, -1)
     chosen = np.flatnonzero((main.coordinate < 0) & ~main.is_integer & ~main.uses_latent)
-    few = int(_FEW_BEYOND * sample.count)
+    few = ceil(_FEW_BEYOND * sample.count)
     ordered = np.sort(series[:, chosen], axis=0)[few : sample.count - few]
     steps = np.diff(ordered, axis=0)
-    is_split = (steps.max(axis=0) > _GAP * np.ptp(ordered, axis=0)) & (np.median(steps, axis=0) > 0)
+    widest = steps[few:-few].max(axis=0)  # A heavy tail has its widest gaps at its end.
+    is_split = (widest > _GAP * np.ptp(ordered, axis=0)) & (np.median(steps, axis=0) > 0)
     if labels := main.labelled(chosen[is_split & np.isfinite(sample.ess_bulk[chosen])]):
         message = (
             f"The draws of {listed(labels)} fall in separate groups, as an angle's do at the end "

@@ -41,9 +41,7 @@ class Geometry:
         self.start: Vector
         for mode in modes:
             start = inside_box(boxed, slack.slack(mode.point), slack.slack_basis(mode.basis))
-            if (
-                mode.status == "unbounded"
-            ):  # The posterior's mass lies away from a pole, if anywhere.
+            if mode.status == "unbounded":  # The mass lies away from a pole, if anywhere.
                 if self.maxima:
                     continue
                 start = self._away_from(mode, start, solution.ordinary)
@@ -86,9 +84,8 @@ class Geometry:
         inside = self.is_trusted(points)
         values = np.full(len(free), -np.inf)
         on_bound = (points == inner.lower) | (points == inner.upper)
-        values[inside] = self.marginal.values(
-            np.where(on_bound, inner.clip(points), points)[inside]
-        )
+        points = np.where(on_bound, inner.clip(points), points)
+        values[inside] = self.marginal.values(points[inside])
         return values + self.box.log_jacobians(free)
 
     def is_trusted(self, points: Matrix) -> Vector:

@@ -198,10 +198,7 @@ class Strategy:
             # A poor first run is cheaper to refit than to lengthen, more so if draws are costly.
             least = _POOR_IF_COSTLY if chains.work > _LONG_TRAJECTORY * sample.count else _POOR
             poor = len(self._samples) == 1 and sample.ess < goal.ess * least
-            stuck = (
-                length > 3 * goal.draws
-                and sample.ess < goal.ess * length / self.goal.most_draws / 2
-            )
+            stuck = length > 3 * goal.draws and sample.ess < goal.ess * length / goal.most_draws / 2
             correlated = truncated and sample.ess < sample.count * _LEAST_ESS_SHARE
             diverges, unaffordable = sample.divergent > goal.divergent, more < length / 5
             if diverges or poor or stuck or correlated or unaffordable:

@@ -206,3 +206,11 @@ def test_regular_sampling_gives_every_alias_its_share():
         mean = pm.HalfNormal("a", 3) * pt.sin(pm.Uniform("f", 0, 400 * np.pi) * times)
         pm.Normal("y", mean, 0.1, observed=np.sin(4 * times))
     assert_mean(bvm.fit_posterior(model), "f", 0.25, lambda f: f < 100 * np.pi)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_very_heavy_tail_is_not_taken_for_a_second_group(seed):
+    with pm.Model() as model:
+        pm.Deterministic("huge", pt.exp(b := pm.Normal("b", 0, 50)))
+        pm.Normal("y", b, 1e3, observed=0.0)
+    assert "multimodal" not in codes(bvm.fit_posterior(model, seed=seed))

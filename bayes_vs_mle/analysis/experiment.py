@@ -176,10 +176,10 @@ class Bench:
                 "the data give no finite estimate to take as the truth; pass truth={...}"
             )
         arrays = {v.name: values[main.slices[v.name]].reshape(v.shape) for v in parameters}
-        point = density.turned(density.point(arrays))
+        point = density.turned(declared := density.point(arrays))
         # A standardised effect is 0/0 when its scale is zero; it is drawn afresh in any case.
         point = np.where(density.latent | density.predictive, density.start, point)
-        reached = density.quantities(np.where(density.periods, density.point(arrays), point))
+        reached = density.quantities(np.where(density.periods, declared, point))
         outside = ~((density.lower <= point) & (point <= density.upper))
         if outside.any() or not np.allclose(reached[wanted], values[wanted], 1e-6, 1e-12):
             raise InputError(f"the truth {dict(given)} lies outside the parameters' support")

@@ -26,6 +26,7 @@ _SAME_RIDGE, _WIDEST_TIE, _SAME_POINT = 1e-4, 0.5, 1e-6  # differences in value;
 _SAME_TOP = 0.5  # A rough ascent that ends this close to the best in value has found it again.
 _SAME_LOW = 2e-3  # Two that end this close are on one ridge.
 _FEW_PEAKS = 3  # of different heights; so few do not suggest that there are more
+_UNEQUAL_IMAGES = 3  # the highest, which are tried as starts
 _COLLAPSED = 1e-9  # a scale's share of its ordinary size, or of the data's
 _MODERATE = 1e10  # A larger coordinate may itself lie in rounding error.
 _HARMONICS = (2, 1 / 2, 3, 1 / 3, 3 / 2, 2 / 3)
@@ -228,7 +229,7 @@ class Multistart:
         for source in found:
             images = np.array([*self._starts.images(source)]).reshape(-1, len(source))
             depths = best.value - self._marginal.values(images)
-            for at in np.argsort(depths)[:_FEW_PEAKS] if source is best.point else ():
+            for at in np.argsort(depths)[:_UNEQUAL_IMAGES] if source is best.point else ():
                 if TIE.absolute <= abs(depths[at]) and depths[at] < _NEGLIGIBLE_DEPTH:
                     self._try("an image that the prior makes unequal", images[at])
             for image in images[abs(depths) < TIE.absolute]:

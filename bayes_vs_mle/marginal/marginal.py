@@ -107,22 +107,18 @@ class Marginal:
         return np.where(self.density.latent, found.point if found else nan, self.fill(point))
 
     def quantities(self, point: Vector, group: Quantities | None = None) -> Vector:
-        try:
-            return self.errors.deferred(self.density.quantities)(self.expand(point), group)
-        except numerics.NUMERICAL_FAILURES:
-            return np.full((group or self.density.main).size, nan)
+        return self._quantities(self.expand(point), group)
 
     def many_quantities(self, points: Matrix) -> Matrix:
         """The main quantities at each row, with the latent variables left at their start."""
-        density, full = self.density, self.fill(points)
+        return self.density.many_quantities(self.fill(points), self._quantities)
 
-        def single(point: Vector) -> Vector:
-            try:
-                return self.errors.deferred(density.quantities)(point)
-            except numerics.NUMERICAL_FAILURES:
-                return np.full(density.main.size, nan)
-
-        return density.many_quantities(full, single)
+    def _quantities(self, full: Vector, group: Quantities | None = None) -> Vector:
+        """From all of the density's coordinates; NaN where the model has no value."""
+        try:
+            return self.errors.deferred(self.density.quantities)(full, group)
+        except numerics.NUMERICAL_FAILURES:
+            return np.full((group or self.density.main).size, nan)
 
     def quantity(self, index: int) -> Objective:
         """One main quantity as a function of the objective's coordinates."""

@@ -1,7 +1,8 @@
 """The profile intervals of one fit, each at the cut-off that its maximum calls for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from math import inf, nan
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
 from bayes_vs_mle.estimate.functions import mapped, sole_parameters
 from bayes_vs_mle.estimate.identifiability import Unidentified
-from bayes_vs_mle.estimate.limits import Limit, verified_limit
+from bayes_vs_mle.estimate.limits import Limit, verified_limit, witness
 from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.numerics import Vector
@@ -42,7 +43,7 @@ def profile_intervals(
         cutoffs = reused or simulate_cutoffs(solution, indices, rng)
     elif indices and (hidden := _hidden_edges(solution)).any():
         cutoffs = Cutoffs({}, int(hidden.sum()))  # A refit could not find such an edge accurately.
-    thorough = like is None or solution.is_rugged
+    thorough, labels = like is None or solution.is_rugged, marginal.density.main.labels
 
     def limit(profile: Profile, side: int) -> Limit:
         nonlocal cutoffs
@@ -52,29 +53,53 @@ def profile_intervals(
         cutoffs = replace(cutoffs, pivotal=cutoffs.pivotal and pivotal)
         return found
 
-    sole = sole_parameters(marginal, solution.best.point) if indices else {}
-    for index in sorted(indices, key=lambda index: index in sole):
-        step = f"profile of {marginal.density.main.labels[index]}"
-        if sole.get(index) in limits:
-            pair = limits[sole[index]]
-            ends = mapped(
-                marginal, solution.best.point, index, sole[index], [x.value for x in pair]
-            )
-            if ends is not None:
-                found = (Limit(end, doubt=x.doubt) for end, x in zip(ends, pair, strict=True))
-                limits[index] = sorted(found, key=lambda each: each.value)
-                marginal.log.record(step, "limits taken from its parameter's")
-                continue
+    def mapped_limits(index: int, parameter: int) -> list[Limit] | None:
+        pair = limits[parameter]
+        ends = mapped(marginal, solution.best.point, index, parameter, [x.value for x in pair])
+        if ends is None:
+            return None
+        found = (Limit(end, doubt=x.doubt) for end, x in zip(ends, pair, strict=True))
+        return sorted(found, key=lambda each: each.value)
+
+    def walked(index: int) -> Profile:
         profile = solution.profile(index, strict)
-        try:
-            limits[index] = [limit(profile, side) for side in (-1, 1)]
-        except NotMaximumError as error:
-            marginal.log.record(step, "found a higher point")
-            return error.args[0]
+        limits[index] = [limit(profile, side) for side in (-1, 1)]
         how = "directly" if all(each.is_direct for each in profile.points[1:]) else "by walking"
         doubts = "".join(f", one {each.doubt}" for each in limits[index] if each.doubt)
-        marginal.log.record(step, f"limits found {how}{doubts}")
+        marginal.log.record(f"profile of {labels[index]}", f"limits found {how}{doubts}")
+        return profile
+
+    sole = sole_parameters(marginal, solution.best.point) if indices else {}
+    try:
+        profiles = [walked(index) for index in indices if sole.get(index) not in indices]
+        if cutoffs is None and not solution.has_rival_peak(wilks_depth(level)):
+            _cross_check(solution, profiles, limits, limit)
+        for index in (index for index in indices if index not in limits):
+            if (pair := mapped_limits(index, sole[index])) is None:
+                walked(index)
+                continue
+            limits[index] = pair
+            marginal.log.record(f"profile of {labels[index]}", "limits taken from its parameter's")
+    except NotMaximumError as error:
+        marginal.log.record("profiles", "found a higher point")
+        return error.args[0]
     return Intervals(limits, cutoffs)
+
+
+def _cross_check(
+    solution: Solution,
+    profiles: Sequence[Profile],
+    limits: dict[int, list[Limit]],
+    limit: Callable[[Profile, int], Limit],
+) -> None:
+    """Every point within the cut-off lies within every interval, whichever profile found it."""
+    for profile, (end, side) in product(profiles, enumerate((-1, 1))):
+        others = [each for other in profiles if other is not profile for each in other.points[1:]]
+        if found := witness(solution, profile, side, limits[profile.index][end], others):
+            profile.adopt(found)
+            limits[profile.index][end] = limit(profile, side)
+            label = solution.marginal.density.main.labels[profile.index]
+            solution.marginal.log.record(f"profile of {label}", "resumed from another's point")
 
 
 def _hidden_edges(solution: Solution) -> Vector:

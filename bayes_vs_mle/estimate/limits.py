@@ -5,7 +5,7 @@ that the interval reaches so far. Fresh ascents, from starts that owe nothing to
 to show that it reaches further. If one does, the walk goes on from there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite, log, nan, sqrt
 from typing import Literal
@@ -24,6 +24,7 @@ _MOST_ROUNDS, _MOST_RIVALS, _NEARBY_STARTS = 5, 8, 3
 _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
 _REMOTE = log(1e4)  # Another coordinate this far from its usual size may have overflowed.
+_IN_VALLEY = (0.25, 0.5, 0.75)  # shares of the way from one peak to the next
 _PAST_POLE = 0.05  # a share of the way to it
 _LEAST_PAST = 1e-14  # relative
 _AROUND = (4.0, 60.0)  # standard errors, by which half of the scattered points are moved
@@ -49,7 +50,10 @@ def verified_limit(
     construction, gets no fresh ascents."""
     objective, bound = solution.marginal.objective, profile.bounds[side > 0]
     doubt: Doubt = "unconfirmed"
-    walk, marginal = Walk(profile, side, cutoff), solution.marginal
+    walk, marginal = (
+        Walk(profile, side, cutoff, _valleys(solution, profile, cutoff)),
+        solution.marginal,
+    )
     has_jumps = marginal.density.has_jumps(marginal.name)
     for _ in range(_MOST_ROUNDS):
         level = walk.limit()
@@ -91,6 +95,15 @@ def verified_limit(
     return Limit(bound) if walk.has_levelled_off(inside) else Limit(nan, None, doubt)
 
 
+def _valleys(solution: Solution, profile: Profile, cutoff: float) -> list[float]:
+    """Levels between the peak and its rivals, where the interval may end."""
+    if profile.whole or not solution.has_rival_peak(cutoff):
+        return []
+    rivals = solution.rivals(cutoff)[:_MOST_RIVALS]
+    peaks = np.unique([profile.centre, *(profile.quantity.value(x.point) for x in rivals)])
+    return (peaks[:-1, None] + np.diff(peaks)[:, None] * _IN_VALLEY).ravel().tolist()
+
+
 def _end_beyond(
     solution: Solution, profile: Profile, side: int, pole: float, cutoff: float
 ) -> float:
@@ -104,6 +117,21 @@ def _end_beyond(
         return bound
     point = np.where(np.arange(objective.size) == profile.axis, beyond, inside.point)
     return bound if objective.allows(point) else pole
+
+
+def witness(
+    solution: Solution, profile: Profile, side: int, limit: Limit, others: Sequence[ProfilePoint]
+) -> ProfilePoint | None:
+    """The nearest of the points of other profiles that lie beyond `limit` and above it."""
+    if limit.point is None or not others:
+        return None
+    objective = solution.marginal.objective
+    depth = (solution.best.value - objective.value(limit.point)) * (1 - _DEPTH_MISS)
+    higher = (each for each in others if each.depth < depth and not each.is_direct)
+    seen = (ProfilePoint(profile.quantity.value(x.point), x.depth, x.point) for x in higher)
+    beyond = [each for each in seen if 0 < side * (each.level - limit.value) < inf]
+    beyond.sort(key=lambda each: side * each.level)
+    return next((each for each in beyond if _refutes(solution, each, depth)), None)
 
 
 def _refutes(solution: Solution, found: ProfilePoint, cutoff: float) -> bool:
@@ -158,7 +186,7 @@ def _afresh(
     if not best.is_smooth and len(best.point) <= _MOST_SCATTERED:  # Kinks make many small peaks.
         shifts = np.random.default_rng(0).normal(size=(_NEARBY_STARTS, best.basis.shape[1]))
         yield from (profile.afresh(level, inside.point + best.basis @ shift) for shift in shifts)
-    if not solution.diagnosis.unidentified and any(x.is_isolated for x in solution.rivals(cutoff)):
+    if solution.has_rival_peak(cutoff):
         return  # The interval is that of the peak shown, as the finding says.
     for rival in solution.rivals(cutoff)[:_MOST_RIVALS]:
         yield profile.afresh(level, rival.point)

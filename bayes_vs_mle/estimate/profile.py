@@ -310,7 +310,8 @@ class Profile:
         # Far below a huge estimate, the level must be met in proportion to its own size.
         gap = min(abs(level - bound) for bound in self.bounds)
         gap = gap if gap < inf else max(abs(level), abs(self.ordinary))
-        distance = min(distance, _GAP_REACH * gap or inf) if self.axis < 0 else distance
+        if self.axis < 0 or objective.constraints is None:
+            distance = min(distance, _GAP_REACH * gap or inf)
         width, target, missed = _PENALTY_WIDTH * distance, level, inf
         point = max(guesses, key=objective.penalised(self.quantity, level, width).value)
         options = self._options(_HELD if self.axis >= 0 else _PENALISED)

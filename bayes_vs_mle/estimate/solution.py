@@ -54,3 +54,7 @@ class Solution:
     def rivals(self, depth: float) -> list[LocalMaximum]:
         """The other maxima within `depth` of the best."""
         return [m for m in self.maxima[1:] if m.converged and m.value > self.best.value - depth]
+
+    def has_rival_peak(self, depth: float) -> bool:
+        """If so, a finding says that the intervals are those of the peak shown."""
+        return not self.diagnosis.unidentified and any(x.is_isolated for x in self.rivals(depth))

@@ -4,6 +4,7 @@ Each point starts from those before it. A point that lies beyond the cut-off may
 thin ridge, so it is solved again once the walk has come much closer.
 """
 
+from collections.abc import Sequence
 from math import asinh, inf, isfinite, nan, sinh, sqrt
 
 import numpy as np
@@ -26,10 +27,12 @@ _LOST = 1e4  # such a factor, at a crossing that comes after the profile has lev
 
 
 class Walk:
-    """One side of a profile. `side` is -1 or 1."""
+    """One side of a profile. `side` is -1 or 1. No step passes over any of the levels `stops`."""
 
-    def __init__(self, profile: Profile, side: int, cutoff: float) -> None:
-        self._profile, self._side, self._cutoff = profile, side, cutoff
+    def __init__(
+        self, profile: Profile, side: int, cutoff: float, stops: Sequence[float] = ()
+    ) -> None:
+        self._profile, self._side, self._cutoff, self._stops = profile, side, cutoff, stops
         self._bound = profile.bounds[side > 0]
 
     def limit(self) -> float:
@@ -77,7 +80,9 @@ class Walk:
         if step >= left:  # Near a bound the profile may plunge, so it is neared in steps.
             step = left if left < _AT_BOUND * room else _TO_BOUND * left
         step = max(round(step), 1) if self._profile.whole else step
-        return self._bound if step >= left else level + self._side * step
+        ahead = self._bound if step >= left else level + self._side * step
+        passed = (stop for stop in self._stops if (stop - level) * (ahead - stop) > 0)
+        return min(passed, key=lambda stop: abs(stop - level), default=ahead)
 
     def _is_rounding(self, inside: ProfilePoint, found: ProfilePoint) -> bool:
         """Whether the profile was flat until rounding error took over."""
@@ -176,9 +181,18 @@ class Walk:
         if profile.is_stopped(last):
             return False
         # After a stretch that is quite flat, no more is needed to distrust a rise.
-        deepest = last.depth if is_remote or profile.overflowed(self._side, last) else FLAT_DEPTH
+        is_extreme = is_remote or profile.overflowed(self._side, last)
+        if not is_extreme and self._is_reproduced(last):
+            return False
+        deepest = last.depth if is_extreme else FLAT_DEPTH
         way = (each for each in profile.on_side(self._side) if each.depth <= deepest)
         return any(map(self.has_levelled_off, way))
+
+    def _is_reproduced(self, last: ProfilePoint) -> bool:
+        """Whether an ascent from the maximum finds the same depth, as it would not in noise."""
+        profile, miss = self._profile, _UNCHANGED * self._cutoff
+        is_crossing = last.depth > _NEAR_CUTOFF * self._cutoff and profile.noise(last) < miss
+        return is_crossing and abs(profile.afresh(last.level).depth - last.depth) < miss
 
     def has_levelled_off(self, last: ProfilePoint) -> bool:
         """Whether the depth had all but stopped rising by `last`, on a ridge along which another

@@ -40,6 +40,19 @@ def test_a_random_model_is_right(seed):
     assert not outcome.complaints, str(outcome)
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(101814, id="a limit far nearer to zero than a diverging estimate"),
+        pytest.param(101061, id="a branch that only another parameter's profile finds"),
+        pytest.param(101501, id="a valley between two peaks"),
+    ],
+)
+def test_an_awkward_limit_is_right(seed):
+    outcome = audit(seed)
+    assert not outcome.complaints, str(outcome)
+
+
 def test_a_seed_gives_one_model():
     assert build(3).details == build(3).details != build(4).details
 

@@ -1,6 +1,7 @@
 """Solve one model three ways."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -46,6 +47,7 @@ class Comparison(Printable):
     ) -> None:
         self.record, self._solver, self._problem = record, solver, problem
         self.mle, self.map, self.posterior = record.mle, record.map, record.posterior
+        self._lists_effects = False
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -56,7 +58,13 @@ class Comparison(Printable):
         return frame(self.record, long)
 
     def printout(self) -> Printout:
-        return comparison_printout(self.record)
+        return comparison_printout(self.record, effects=self._lists_effects)
+
+    def with_effects(self) -> "Comparison":
+        """The same result, which prints and exports every effect in place of a summary."""
+        other = copy(self)
+        other._lists_effects = True
+        return other
 
     def explain(self) -> Why:
         """Why the answers differ, with the prior's influence and each interval's promise."""
@@ -142,7 +150,7 @@ class Comparison(Printable):
 def compare(
     target: Target, *, progress: bool | None = None, **arguments: Unpack[Arguments]
 ) -> Comparison:
-    """Solve a `pm.Model` or a `Problem` by maximum likelihood, MAP and sampling.
+    """Solve a PyMC or Bambi model, or a `Problem`, by maximum likelihood, MAP and sampling.
 
     Args:
         level: The level of all three intervals; 0.95 by default.
@@ -153,6 +161,8 @@ def compare(
         profile: True, False or names: which of the MLE's intervals are profiles, not Wald's.
         interval: The posterior's kind of interval, "equal-tailed" or "hdi".
         ess: The effective sample size that the posterior must reach; 1,000 by default.
+        integration: "auto" uses quadrature where it can; "laplace" is lme4's default.
+        reml: Whether the MLE of the scales also integrates out the mean's coefficients.
         progress: Whether to show progress; by default, on a terminal only.
     """
     with progress_bar(progress, "Reading the model", 3) as update:

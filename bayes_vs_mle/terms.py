@@ -22,6 +22,10 @@ def marked_side(potential: Any) -> Side | None:
     return getattr(potential.tag, _MARK, None)
 
 
+def mark(potential: Any, side: Side) -> None:
+    setattr(potential.tag, _MARK, side)
+
+
 def _marked_potential(name: str, expr: Any, side: Side, kwargs: dict[str, Any]) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
@@ -30,5 +34,5 @@ def _marked_potential(name: str, expr: Any, side: Side, kwargs: dict[str, Any]) 
     potential = pm.Potential(
         name, pt.as_tensor(expr, allow_xtensor_conversion=True).copy(), **kwargs
     )
-    setattr(potential.tag, _MARK, side)
+    mark(potential, side)
     return potential

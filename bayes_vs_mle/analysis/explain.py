@@ -1,6 +1,7 @@
 """Why the three answers differ: two measured steps for each parameter."""
 
 from dataclasses import replace
+from functools import cached_property
 from math import inf, isfinite, isnan, nan
 
 import numpy as np
@@ -12,10 +13,12 @@ from bayes_vs_mle.numerics import BoxTransform, Objective, Vector, derivative, m
 from bayes_vs_mle.results.details import Cause, ChangeOfVariable, Explanation
 from bayes_vs_mle.results.digits import number
 from bayes_vs_mle.results.estimate import Method
+from bayes_vs_mle.results.fit import Fit
 from bayes_vs_mle.runtime import silently
 from bayes_vs_mle.solve import Solver
 
 _NEGLIGIBLE = 0.1  # posterior widths
+_MOST_REML_SECONDS = 5.0  # estimated, for the MLE
 _MOST_SPLIT = 12  # steps that are split into skew and averaging, at the cost of a profile each
 
 _SHAPES: dict[Cause, str] = {
@@ -89,7 +92,7 @@ class _Splitter:
             text = (
                 f"the posterior median lies {_distance(steps[1])} the MAP, because {_SHAPES[cause]}"
             )
-            parts.append((abs(steps[1]), cause, text))
+            parts.append((abs(steps[1]), cause, text + self._forgetting(label, width, steps[1])))
         parts.sort(key=lambda part: -part[0])
         if not parts:
             within = (
@@ -101,6 +104,36 @@ class _Splitter:
         sentence = f"For {label}, " + ". Also, ".join(text for _, _, text in parts) + "."
         causes = tuple(cause for _, cause, _ in parts)
         return Explanation(label, width, *steps, float(noise), causes, prior, sentence)
+
+    @cached_property
+    def _restricted(self) -> Fit | None:
+        """The REML fit, where that may differ from the MLE and is quickly had."""
+        solver, density = self._solver, self._solver.density
+        solution = solver.mle.solution
+        if solver.options.reml or not solution or solution.seconds > _MOST_REML_SECONDS:
+            return None
+        parameters = len(solution.best.point)
+        if not density.latent.any() and (
+            parameters < 4 or parameters**2 < density.observations / 10
+        ):
+            return None
+        if density.why_not_restricted:
+            return None
+        return Solver(density, replace(solver.options, reml=True, profile=False)).mle.fit
+
+    def _forgetting(self, label: str, width: float, step: float) -> str:
+        """The part of a step that REML would make too."""
+        if self._restricted is None or self._restricted[label].interval == "conditional":
+            return ""
+        value = self._restricted[label].value
+        share = (value - self._solver.mle.fit[label].value) / width
+        if not (abs(share) > _NEGLIGIBLE and share * step > 0):
+            return ""
+        return (
+            f". The MLE forgets that the mean's coefficients were fitted to the same data; REML "
+            f"allows for that, as the posterior does, and gives {number(value, width)}, which is "
+            f"{_distance(share)} the MLE"
+        )
 
     def _has_peaks(self, label: str) -> bool:
         findings = self._solver.posterior.fit.findings

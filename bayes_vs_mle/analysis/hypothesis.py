@@ -216,7 +216,9 @@ class _Repeater:
         for count in range(2000):
             other = density.with_data({name: np.full_like(seen, count)})
             if other.allows_data():
-                mass = float(np.exp(Marginal(other, "mle").objective.value(self._null)))
+                mass = float(
+                    np.exp(Marginal(other, "mle").at(self._null).objective.value(self._null))
+                )
                 found += [(other.observed, mass)] * (mass > 1e-300)
                 total += mass
                 if total > 1 - 1e-12 and count >= seen.item() and mass < 1e-30:

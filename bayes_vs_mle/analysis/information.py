@@ -24,7 +24,8 @@ def information_bound(bench: Bench) -> Vector:
         return missing
 
     def marginal(number: int) -> Marginal:
-        return Marginal(density.with_data(bench.replicate(number)[1]), "mle")
+        found = Marginal(density.with_data(bench.replicate(number)[1]), "mle")
+        return found.at(bench.truth[found.kept])
 
     try:
         first = marginal(0)

@@ -138,6 +138,8 @@ def _fingerprint(bench: Bench) -> str:
         options.seed,
         options.interval,
         *[options.ess] * (options.ess is not None),
+        *[options.integration] * (options.integration != "auto"),
+        *["reml"] * options.reml,
         options.profile,
         options.latent,
         options.potentials,

@@ -1,4 +1,4 @@
-"""Adapter: where Numba and PyTensor keep compiled code, when their own folders are read-only."""
+"""Adapter: where PyTensor keeps compiled code, when its own folder is read-only."""
 
 import atexit
 import shutil
@@ -6,19 +6,8 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numba
 from pytensor import config
-
-
-def can_cache(function: Any) -> bool:
-    """Whether Numba has a folder to keep `function` in."""
-    try:
-        numba.njit(cache=True)(function)
-    except RuntimeError:
-        return False
-    return True
 
 
 @cache

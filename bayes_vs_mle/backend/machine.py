@@ -10,8 +10,8 @@ from enum import IntEnum
 import numba
 import numpy as np
 
-from bayes_vs_mle.backend.caches import can_cache
 from bayes_vs_mle.backend.scipy_special import linked_special
+from bayes_vs_mle.numerics import can_cache
 
 # Named as PyTensor's scalar operations are, but for the first two. Those after Sqrt are costly.
 Code = IntEnum(

@@ -156,8 +156,10 @@ class Problem:
         """Build a fresh model from the current inputs."""
         import pymc as pm
 
+        from bayes_vs_mle.bambi_models import as_pymc
+
         model = _call(self.build, self._values)
-        if not isinstance(model, pm.Model):
+        if not isinstance(model := as_pymc(model), pm.Model):
             raise InputError(
                 f"{self.name}: build must return a pm.Model; got {type(model).__name__}"
             )

@@ -64,7 +64,7 @@ def run(
         if extras.repeats:
             repeated = study.repeat(target, repeats=extras.repeats, **arguments, **where)
             added["study"] = repeated.printout()
-        printout = comparison_printout(comparison.record, why=output.format != "csv")
+        printout = comparison_printout(comparison.record, output.format != "csv", output.effects)
     print_result(output.format, printout, added)
     exhibits = [
         Exhibit(f"The claim that {each.claim}", "", each.claim.rsplit(" ", 2)[0], each)
@@ -112,7 +112,7 @@ def sweep(source: Source, solving: Solving, output: Output, along: str | None, s
 def show(file: Path, output: Output) -> None:
     check_paths({"--report": output.report}, [file])
     comparison = load(file)
-    print_result(output.format, comparison_printout(comparison.record, why=True))
+    print_result(output.format, comparison_printout(comparison.record, True, output.effects))
     _write(comparison, output.report)
 
 

@@ -14,7 +14,8 @@ USER_MODULE = "bayes_vs_mle_user_model"
 _LONGEST = 500
 _OPTIONS = {
     r"potentials=\{'([^']*)': '(\w+)'\}": r"--potential \1=\2",
-    r"latent=\[(.*?)\]": lambda match: "--latent " + match[1].replace("'", "").replace(", ", ","),
+    r"with_effects\(\)": "--effects",
+    r"reml=True": "--reml",
     r"(start|truth)=\{\.\.\.\}": r"--\1 NAME=VALUE",
     r"decimal=('[.,]')": r"--decimal \1",
     r"kind='(\w+)'": r"--bootstrap \1",
@@ -26,7 +27,7 @@ _OPTIONS = {
 def in_command_terms(message: str) -> str:
     """`message` with the library's keywords turned into the options that stand for them."""
     for keyword, option in _OPTIONS.items():
-        message = re.sub(keyword, option, message)  # type: ignore[call-overload]
+        message = re.sub(keyword, option, message)
     return message
 
 

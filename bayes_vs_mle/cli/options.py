@@ -56,6 +56,10 @@ class Solving:
     ess: Annotated[
         int | None, Option(help="The effective sample size to reach; 1,000 by default.")
     ] = None
+    integration: Annotated[
+        Literal["auto", "laplace"], Option(help="How continuous latent variables are integrated.")
+    ] = "auto"
+    reml: Annotated[bool, Option("--reml", help="Restricted maximum likelihood.")] = False
 
     def arguments(self) -> dict[str, Any]:
         found: dict[str, Any] = {"level": self.level, "seed": self.seed}
@@ -72,6 +76,10 @@ class Solving:
             found["interval"] = self.interval
         if self.ess is not None:
             found["ess"] = self.ess
+        if self.integration != Solving.integration:
+            found["integration"] = self.integration
+        if self.reml:
+            found["reml"] = True
         return found
 
 
@@ -98,6 +106,7 @@ class Output:
         Literal["table", "csv", "json", "markdown", "latex"], Option(help="What to print.")
     ] = "table"
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page.")] = None
+    effects: Annotated[bool, Option("--effects", help="List every random effect.")] = False
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

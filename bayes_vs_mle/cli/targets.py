@@ -12,6 +12,7 @@ import pymc as pm
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 
+from bayes_vs_mle.bambi_models import as_pymc
 from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli import values
 from bayes_vs_mle.cli.options import Source
@@ -59,8 +60,9 @@ def load_target(source: Source) -> Target:
         found, changes = _called(name, found, changes)
     if isinstance(found, Problem):
         return changes.applied_to(found)
-    if not isinstance(found, pm.Model):
-        raise InputError(f"{name} must give a pm.Model or a Problem; got {type(found).__name__}")
+    if not isinstance(found := as_pymc(found), pm.Model):
+        kind = type(found).__name__
+        raise InputError(f"{name} must give a pm.Model, a bambi.Model or a Problem; got {kind}")
     _replace_data(found, changes)
     return found
 
@@ -104,7 +106,7 @@ def _called(name: str, function: Callable[..., Any], changes: _Changes) -> tuple
     problem = replace(changes, inputs=own, data=changes.data if reads else None).applied_to(problem)
     others = {key: value for key, value in changes.inputs.items() if key not in own}
     rest = replace(changes, inputs=others, data=None if reads else changes.data)
-    built = problem.apply(function)
+    built = as_pymc(problem.apply(function))
     if not (isinstance(built, pm.Model) and parameters):
         return built, rest
     # As a Problem, it can be built again at other arguments, and lists them if one is mistyped.

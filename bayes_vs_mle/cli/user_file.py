@@ -9,6 +9,7 @@ from typing import Any
 import cloudpickle
 import pymc as pm
 
+from bayes_vs_mle.bambi_models import is_bambi
 from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.cli.messages import USER_MODULE
 from bayes_vs_mle.errors import InputError
@@ -69,6 +70,7 @@ def _candidates(members: dict[str, Any]) -> list[str]:
     builders = {"Model", "Problem", "get_problem"}
     kinds = (
         {name: value for name, value in public.items() if isinstance(value, Problem)},
+        {name: value for name, value in public.items() if is_bambi(value)},
         {name: value for name, value in public.items() if isinstance(value, pm.Model)},
         {name: f for name, f in functions.items() if builders.intersection(f.__code__.co_names)},
     )

@@ -1,9 +1,8 @@
 """Standard errors by the delta method: with covariance B B', that of q is the length of q'B."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from math import nan
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_vs_mle import numerics
-from bayes_vs_mle.graph import Function
+from bayes_vs_mle.graph import Function, TooDenseError
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.model import Quantities
 from bayes_vs_mle.numerics import STEP, LocalMaximum, Matrix, Vector, derivative
@@ -68,19 +67,32 @@ def measure(marginal: Marginal, maximum: LocalMaximum, group: Quantities) -> Mea
     step = np.clip(np.cbrt(hessian.noise), STEP, _LONGEST_STEP)
     slopes = quantity_slopes(marginal, group, point, hessian.basis, step)
     errors = np.linalg.norm(slopes, axis=1)
-    if (latent := marginal.conditional(point)) is not None:  # What is left given the parameters.
-        function = partial(marginal.density.quantities, group=group)
-        how = {"step": _LATENT_STEP, "centre": function(latent.point)}
-        more = delta_errors(function, latent.point, _columns(latent.factor()), **how)
-        errors = np.hypot(errors, more)
+    errors = np.hypot(errors, _conditional_errors(marginal, point, group))
     errors = np.where(np.isfinite(values), errors, nan)
     held = _held(marginal, maximum, group, values, errors)
     return Measured(values, np.where(held, nan, errors), held, slopes)
 
 
-def _columns(matrix: sparse.csc_array) -> Iterator[Vector]:
-    for start, stop in pairwise(matrix.indptr):
-        yield np.bincount(matrix.indices[start:stop], matrix.data[start:stop], matrix.shape[0])
+def _conditional_errors(marginal: Marginal, point: Vector, group: Quantities) -> Vector | float:
+    """What the latent variables leave open, given the parameters."""
+    density = marginal.density
+    if not group.uses_latent.any() or (found := marginal.conditional(point)) is None:
+        return 0.0
+    centre, spread, unknown = found.point, found.spread, np.where(group.uses_latent, nan, 0.0)
+    if spread is None:
+        return unknown
+    try:
+        colouring = numerics.colouring(group.latent_pattern(density.data, centre))
+    except TooDenseError:
+        return unknown
+    function, size = partial(density.quantities, group=group), len(colouring.colours)
+    steps = np.sqrt(spread.variances(sparse.eye_array(size, format="csr")))
+    here, direction, products = function(centre), np.zeros(len(centre)), []
+    for colour in range(colouring.count):
+        direction[density.latent] = steps * (colouring.colours == colour)
+        products.append(derivative(function, centre, direction, _LATENT_STEP, here, _TRIES))
+    slopes = colouring.entries(np.array(products)) / steps[colouring.pattern.indices]
+    return np.sqrt(spread.variances(numerics.with_entries(colouring.pattern, slopes)))
 
 
 def _held(

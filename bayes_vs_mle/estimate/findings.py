@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_vs_mle.estimate.bias import approximation_shifts
 from bayes_vs_mle.estimate.cutoffs import FEWEST_FOR_SHAPE, Cutoffs
 from bayes_vs_mle.estimate.limits import Doubt, Limit
 from bayes_vs_mle.estimate.solution import Solution
@@ -20,6 +21,7 @@ from bayes_vs_mle.runtime import summary
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
 _RIVAL_DEPTH, _AS_HIGH = 2.0, 1e-4  # below the best maximum: the least that is reported, and a tie
+_BIAS = 0.25  # in standard errors
 _TOO_NOISY = 0.01  # rounding error in the objective, which can pass for a flat direction
 _ELSEWHERE, _ELSEWHERE_RELATIVE = 0.1, 1e-6  # a quantity's change, in errors and in its value
 
@@ -169,15 +171,12 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
         yield fit.finding("no_maximum", diverging + flat + following, message)
         return
     if flat:
-        offsets = fit.solution.marginal.density.roles.offsets
-        names = [k for k in offsets if any(label.startswith(f"{k}[") for label in labelled(flat))]
         message = (
             f"Many values of {{labels}} give the same highest {objective}, so no single "
             f"{estimator} exists for them. Fix one, report a combination that the data determine "
             "as a Deterministic, or use an informative prior."
         )
-        advice = f" If they are random effects, pass latent={names}." if names else ""
-        yield fit.finding("not_unique", flat, message + advice)
+        yield fit.finding("not_unique", flat, message)
     if plateau:
         low, high = found[plateau[0]].low, found[plateau[0]].high
         message = (
@@ -371,6 +370,35 @@ def _latent(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
         how = marginal.integrator.description if marginal.integrator else exactly
         message = f"For the {estimator}, {listed(names)} is integrated out {how}."
         yield Finding("latent_integrated", names, message, fit.method)
+    if marginal.density.form.restricted:
+        message = (
+            "This is REML: {labels} is integrated out as well, under a flat prior, and then "
+            "estimated given the other parameters. The log likelihood is the restricted one."
+        )
+        yield fit.finding(
+            "latent_integrated", fit.main.is_parameter & fit.main.uses_latent, message
+        )
 
 
-_CHECKS = (_collapse, _unidentified, _held, _rivals, _failure, _unsearched, _open_limits, _latent)
+def _biased(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
+    marginal, diagnosis = fit.solution.marginal, fit.solution.diagnosis
+    if not (shifts := approximation_shifts(fit.solution)).any():
+        return
+    point = fit.solution.best.point
+    moved = marginal.quantities(marginal.objective.clip(point + shifts))
+    sizes = np.nan_to_num(abs(moved - diagnosis.values) / diagnosis.errors, posinf=0)
+    if (sizes := sizes * fit.main.is_parameter).max() > _BIAS:
+        worst = int(sizes.argmax())
+        side = "low" if moved[worst] > diagnosis.values[worst] else "high"
+        is_chosen = marginal.density.roles.integration == "laplace"
+        message = (
+            f"The integral over the latent variables is approximate, which biases the {estimator}"
+            f" of {{labels}}: {fit.main.labels[worst]} is too {side} by roughly {sizes[worst]:.1g} "
+            f"standard errors. Use the posterior{', or leave integration at auto' * is_chosen}."
+        )
+        yield fit.finding("approximation_bias", sizes > _BIAS, message)
+
+
+_CHECKS = (
+    _collapse, _unidentified, _held, _rivals, _failure, _unsearched, _open_limits, _latent, _biased,
+)  # fmt: skip

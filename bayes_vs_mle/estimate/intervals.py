@@ -10,7 +10,7 @@ import numpy as np
 from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
 from bayes_vs_mle.estimate.functions import mapped, sole_parameters
 from bayes_vs_mle.estimate.identifiability import Unidentified
-from bayes_vs_mle.estimate.limits import Limit, verified_limit, witness
+from bayes_vs_mle.estimate.limits import Limit, look_far_beyond, verified_limit, witness
 from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
 from bayes_vs_mle.estimate.solution import Solution
 from bayes_vs_mle.numerics import Vector
@@ -74,6 +74,9 @@ def profile_intervals(
         profiles = [walked(index) for index in indices if sole.get(index) not in indices]
         if cutoffs is None and not solution.has_rival_peak(wilks_depth(level)):
             _cross_check(solution, profiles, limits, limit)
+            for profile, (end, side) in product(profiles * thorough, enumerate((-1, 1))):
+                found = limits[profile.index][end]
+                look_far_beyond(solution, profile, side, found, wilks_depth(level))
         for index in (index for index in indices if index not in limits):
             if (pair := mapped_limits(index, sole[index])) is None:
                 walked(index)

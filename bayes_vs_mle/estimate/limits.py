@@ -25,6 +25,7 @@ _DEPTH_MISS, _NOISIEST = 1e-3, 0.05  # shares of the cut-off
 _PAST_JUMP = 2e-3  # a share of the limit's distance, or of the profile's scale
 _REMOTE = log(1e4)  # Another coordinate this far from its usual size may have overflowed.
 _IN_VALLEY = (0.25, 0.5, 0.75)  # shares of the way from one peak to the next
+_FAR_BEYOND = 1e3  # times a limit's distance
 _PAST_POLE = 0.05  # a share of the way to it
 _LEAST_PAST = 1e-14  # relative
 _AROUND = (4.0, 60.0)  # standard errors, by which half of the scattered points are moved
@@ -119,6 +120,31 @@ def _end_beyond(
     return bound if objective.allows(point) else pole
 
 
+def look_far_beyond(
+    solution: Solution, profile: Profile, side: int, limit: Limit, cutoff: float
+) -> None:
+    """A profile may rise again to a plateau, as for a decay rate at infinity. That is a rival peak,
+    and the search is sent there."""
+    marginal, best = solution.marginal, solution.best
+    is_endless = not isfinite(profile.bounds[side > 0]) and isfinite(limit.value)
+    is_small = 1 < len(best.point) <= _MOST_SCATTERED and marginal.is_batched and profile.axis >= 0
+    if not (is_endless and is_small and profile.strict) or solution.rivals(cutoff):
+        return
+    level = limit.value + _FAR_BEYOND * (limit.value - profile.centre)
+    level = min(level, profile.end(side), key=lambda each: side * each)
+    moved = np.where(np.arange(len(best.point)) == profile.axis, level, best.point)
+    is_steep = best.value - marginal.objective.value(moved) > _FAR_BEYOND * cutoff
+    if is_steep and _is_parabolic(profile, limit.value, cutoff):
+        return
+    if _refutes(solution, found := profile.afresh(level), cutoff):
+        raise NotMaximumError(BetterPoint(found.point))
+
+
+def _is_parabolic(profile: Profile, level: float, cutoff: float) -> bool:
+    low, high = np.multiply(_NEAR_PARABOLA, profile.scale * sqrt(2 * cutoff))
+    return bool(low < abs(level - profile.centre) < high)
+
+
 def witness(
     solution: Solution, profile: Profile, side: int, limit: Limit, others: Sequence[ProfilePoint]
 ) -> ProfilePoint | None:
@@ -194,8 +220,7 @@ def _afresh(
     walks = (walk for index, walk in solution.diagnosis.walks.items() if index != profile.index)
     if seen := [each.point for walk in walks for each in walk if each.depth < cutoff]:
         yield profile.afresh(level, max(seen, key=lambda point: side * quantity(point)))
-    low, high = np.multiply(_NEAR_PARABOLA, profile.scale * sqrt(2 * cutoff))
-    is_plain = inside.is_direct and not seen and low < abs(level - profile.centre) < high
+    is_plain = inside.is_direct and not seen and _is_parabolic(profile, level, cutoff)
     if (is_plain and not solution.is_rugged) or not 1 < len(best.point) <= _MOST_SCATTERED:
         return
     count = int(min(_SCATTER_SECONDS / marginal.row_seconds, _SCATTER_POINTS[1]))

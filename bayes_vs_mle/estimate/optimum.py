@@ -14,15 +14,25 @@ from bayes_vs_mle.estimate.intervals import Intervals, profile_intervals, with_c
 from bayes_vs_mle.estimate.multistart import Multistart, SearchBudget
 from bayes_vs_mle.estimate.profile import BetterPoint
 from bayes_vs_mle.estimate.solution import Solution
+from bayes_vs_mle.estimate.starts import Starts
 from bayes_vs_mle.marginal import IntractableError, Marginal
 from bayes_vs_mle.model import Density, Quantities
-from bayes_vs_mle.numerics import AS_ZERO, Vector, slack_transform_at
+from bayes_vs_mle.numerics import (
+    AS_ZERO,
+    AscentOptions,
+    LocalMaximum,
+    Vector,
+    ascend,
+    slack_transform_at,
+)
 from bayes_vs_mle.results.estimate import Estimate, Finding, IntervalKind, normal_reach
 from bayes_vs_mle.results.fit import Fit, Later
 from bayes_vs_mle.runtime import AttemptLog, silently
 
 MOST_PROFILED, _SHORT = 30, 10  # by default: parameters, and entries of a Deterministic
-_MOST_RESTARTS, _MOST_HINTS = 6, 4
+_MOST_RESTARTS, _MOST_HINTS, _MOST_REFINEMENTS = 6, 4, 3
+_SETTLED_AT_BEST, _SETTLED_AT_LIMITS = 1e-4, 2e-3  # an integral's error, in log density
+_PILOT = AscentOptions(gain=1e-2, iterations=100)
 _NORMAL: Mapping[str, IntervalKind] = {"mle": "wald", "map": "normal"}
 
 type ProfileChoice = bool | Sequence[str] | None
@@ -60,38 +70,73 @@ def optimise(
     log, known = AttemptLog(density.attempts), like and like.solution
     if (reason := withheld(density, method)) is not None:
         return Optimum(empty_fit(density, level, reason, log))
+    similar = like.intervals if like else None
     try:
-        marginal = Marginal(density, method, log)
-        search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
-        search.run(known.maxima[:_MOST_HINTS] if known else ())
-        for point in better:
-            search.maximise_from("another method's higher point", point)
-        restarts, futile = 0, False
-        while True:
-            best, strict = search.maxima[0], restarts < _MOST_RESTARTS and not futile
-            near = marginal.near(best.point)
-            found: Any = diagnose(near, best, strict)
-            log.record("identifiability", _outcome(found))
-            if isinstance(found, Identifiability):
-                solution = _solution(search, near, found, unsettled=not (strict or futile))
-                profiled = _profiled(solution, profile) if method == "mle" else []
-                similar = like.intervals if like else None
-                found = profile_intervals(solution, profiled, level, rng, similar, strict)
-            if not isinstance(found, BetterPoint):
+        marginal, hints = _prepared(Marginal(density, method, log), known, rng)
+        for _ in range(_MOST_REFINEMENTS):
+            search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
+            search.run(hints)
+            for point in better:
+                search.maximise_from("another method's higher point", point)
+            solution, found = _examined(search, marginal, level, rng, profile, similar)
+            # The integral must also have settled where the answer has turned out to lie.
+            ends = [x.point for pair in found.limits.values() for x in pair if x.point is not None]
+            finer = solution.marginal.refined([solution.best.point], _SETTLED_AT_BEST)
+            if (finer := finer.refined(ends, _SETTLED_AT_LIMITS)) is solution.marginal:
                 break
-            count = len(search.maxima)
-            search.maximise_from("a profile's higher point", found.point)
-            # If that found no new regular maximum, the next profiles must not restart again.
-            is_rival = len(search.maxima) > count and search.maxima[-1].status != "unbounded"
-            restarts, futile = restarts + 1, search.maxima[0] is best and not is_rival
+            marginal, hints = finer, solution.maxima[:_MOST_HINTS]
+            log.record("the integral", "refined")
     except IntractableError as error:
         log.record("setting up the objective", f"given up, as {error}")
         reason = intractable(density, method, str(error))
         return Optimum(empty_fit(density, level, reason, log))
-    near.judge_errors(best.point)
+    solution.marginal.judge_errors(solution.best.point)
+    solution.marginal.verify(solution.best.point)
     solution = with_checked_errors(solution, found.limits, level)
     fit = _fit(Examined(solution, method, level, found.cutoffs, found.limits))
     return Optimum(fit, solution, found)
+
+
+def _prepared(
+    marginal: Marginal, known: Solution | None, rng: np.random.Generator
+) -> tuple[Marginal, Sequence[LocalMaximum]]:
+    """The objective to search, and maxima to start from. An integral is made quick and accurate
+    around a first, rough maximum."""
+    hints = known.maxima[:_MOST_HINTS] if known else ()
+    if marginal.integrator is None:
+        return marginal, hints
+    if not hints:
+        hints = (ascend(marginal.objective, Starts(marginal, rng).feasible(), _PILOT),)
+        marginal.log.record("a first ascent", f"ended at {hints[0].value:.8g}")
+    return marginal.at(hints[0].point), hints
+
+
+def _examined(
+    search: Multistart,
+    marginal: Marginal,
+    level: float,
+    rng: np.random.Generator,
+    profile: ProfileChoice,
+    similar: Intervals | None,
+) -> tuple[Solution, Intervals]:
+    """Diagnose the best maximum and find its intervals, restarting from any better point."""
+    restarts, futile = 0, False
+    while True:
+        best, strict = search.maxima[0], restarts < _MOST_RESTARTS and not futile
+        near = marginal.near(best.point)
+        found: Any = diagnose(near, best, strict)
+        marginal.log.record("identifiability", _outcome(found))
+        if isinstance(found, Identifiability):
+            solution = _solution(search, near, found, unsettled=not (strict or futile))
+            profiled = _profiled(solution, profile) if marginal.name == "mle" else []
+            found = profile_intervals(solution, profiled, level, rng, similar, strict)
+        if not isinstance(found, BetterPoint):
+            return solution, found
+        count = len(search.maxima)
+        search.maximise_from("a profile's higher point", found.point)
+        # If that found no new regular maximum, the next profiles must not restart again.
+        is_rival = len(search.maxima) > count and search.maxima[-1].status != "unbounded"
+        restarts, futile = restarts + 1, search.maxima[0] is best and not is_rival
 
 
 def _solution(
@@ -135,7 +180,11 @@ def _fit(fit: Examined) -> Fit:
         if group is main:
             floor, ceiling = _within_constraints(fit.solution, floor, ceiling)
         lows, highs = np.maximum(values - reach, floor), np.minimum(values + reach, ceiling)
-        kinds = np.where(group.uses_latent & (group is main), "conditional", _NORMAL[method])
+        kinds = np.where(
+            group.uses_latent & ~group.is_parameter & (group is main),
+            "conditional",
+            _NORMAL[method],
+        )
         rows = map(Estimate, *np.array([values, errors, lows, highs]).tolist(), kinds.tolist())
         usable = (row if isfinite(row.value + row.error) else Estimate(row.value) for row in rows)
         return dict(zip(group.labels, usable, strict=True))

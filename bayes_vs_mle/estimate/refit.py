@@ -37,7 +37,7 @@ class Refitter:
         if density.periods.any():
             centres = self._solution.marginal.fill(self._truth)
             density = density.centred_on(np.where(density.periods, centres, nan))
-        marginal = Marginal(density, "mle")
+        marginal = Marginal(density, "mle").at(self._truth)
         objective, truth = marginal.objective, self._truth
         if not objective.allows(truth):
             return [nan] * len(self._levels)

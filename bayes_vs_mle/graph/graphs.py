@@ -15,7 +15,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast, Identity, ScalarType
+from pytensor.scalar import Cast, Identity, ScalarType, Second
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
@@ -83,13 +83,20 @@ def equals_constant(variable: Var, value: float) -> bool:
     return isinstance(variable, Constant) and bool(np.all(variable.data == value))
 
 
+def value_inputs(node: Any) -> range:
+    """The places of the inputs whose values, not merely shapes, a node reads."""
+    if isinstance(node.op, Shape | Shape_i):
+        return range(0)
+    return range(isinstance(getattr(node.op, "scalar_op", None), Second), len(node.inputs))
+
+
 def dependents(outputs: Sequence[Var], sources: Iterable[Var], by_value: bool = False) -> set[Var]:
     """`sources`, and every variable on the way to `outputs` that is computed from them; with
     `by_value`, from more than their shapes."""
     found = set(sources)
     for node in toposort(outputs):
-        reads_shape = by_value and isinstance(node.op, Shape | Shape_i)
-        if not (found.isdisjoint(node.inputs) or reads_shape):
+        read = [node.inputs[at] for at in value_inputs(node)] if by_value else node.inputs
+        if not found.isdisjoint(read):
             found.update(node.outputs)
     return found
 

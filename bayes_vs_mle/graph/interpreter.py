@@ -130,6 +130,13 @@ def has_loops(op: Any) -> bool:
     return isinstance(op, HasInnerGraph) or isinstance(getattr(op, "scalar_op", None), ScalarLoop)
 
 
+def can_batch(op: Any) -> bool:
+    """Whether `op` can be given a further axis, with no loop and no call of the user's code."""
+    is_sparse = type(op).__module__.startswith("pytensor.sparse")
+    is_own = not is_built_in(op) or isinstance(op, FromFunctionOp)
+    return not (is_sparse or is_own or has_loops(op) or isinstance(op, IfElse))
+
+
 def operation(node: Any, compile_loops: bool = True) -> Function:
     """A function from the values of a node's inputs to those of its outputs."""
     op = node.op

@@ -1,152 +1,144 @@
 """The Laplace approximation to the integral over latent variables u, as in lme4 and TMB.
 
-    log ∫ exp f(θ, u) du ≈ f(θ, û) + (n/2) log 2π - (1/2) log det(-H),
+    log ∫ exp f(θ, u) du ≈ f(θ, û) + (n/2) log 2π - (1/2) log det H,
 
-where û maximises f for the parameters θ, and H is the Hessian in u there (Tierney and Kadane,
-1986). The gradient follows û as it moves with θ (Kristensen and others, 2016).
+where û maximises f for the parameters θ, and H is minus the Hessian in u there (Tierney and Kadane,
+1986). The gradient follows û as it moves with θ, and needs the inverse of H only where H has
+entries (Kristensen and others, 2016).
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from math import inf, isfinite, pi, sqrt
+from functools import lru_cache
+from math import inf, log, nan, pi
 
 import numpy as np
 
-from bayes_vs_mle.graph import Function
-from bayes_vs_mle.marginal.blocks import Blocks
-from bayes_vs_mle.marginal.integrator import Conditional, IntractableError
-from bayes_vs_mle.marginal.model_errors import ModelErrors
-from bayes_vs_mle.model import Density, ObjectiveName
-from bayes_vs_mle.numerics import GAIN, NUMERICAL_FAILURES, Matrix, Vector, backtrack, derivative
+from bayes_vs_mle import numerics
+from bayes_vs_mle.marginal.integrator import Integrator
+from bayes_vs_mle.marginal.modes import Mode, Modes
+from bayes_vs_mle.marginal.whole import Whole
+from bayes_vs_mle.model import MismatchError
+from bayes_vs_mle.numerics import NUMERICAL_FAILURES, STEP, TINY, Vector
 
-_MOST_ITERATIONS = 60
-_SLOW_ITERATIONS = 8  # Newton's method takes longer than this only with the wrong blocks.
-_CONVERGED, _STAGNANT = 1e-17, 1e-7  # the promised gain; the second once it has stopped halving
-_LEAST_CURVATURE = 1e-8
-
-
-@dataclass(frozen=True)
-class _Mode:
-    """Each of `factors` is a stack of triangular F, with F F' the inverse of a block of -H."""
-
-    point: Vector
-    value: float
-    gradient: Vector
-    blocks: Blocks
-    factors: list[Matrix]
+_USUAL_ITERATIONS, _OVERHEAD_SECONDS = 4, 5e-5  # estimated; the second for each iteration
+_PROBES, _LONG_STEP = 12, 0.05  # of the next term of the expansion; in standard deviations
+_PATTERN_TOLERANCE = 1e-3
 
 
 class Laplace:
     """An `Integrator`. Newton's method seeks û from each of `guesses` in turn, and never from the
     last call's result, which would make a value depend on the calls before it."""
 
-    description = "by the Laplace approximation; its values are modes given the parameters"
-
-    def __init__(
-        self, joint: Function, product: Function, latent: Vector, blocks: Blocks, *guesses: Vector
-    ) -> None:
-        """`joint(point)` gives (f, gradient), and `product(point, v)` gives (H v,)."""
-        self._joint, self._product, self._latent = joint, product, latent
-        self._blocks, self._guesses = blocks, guesses
-        self._hint: Blocks | None = None
-        self.cost = 10.0 + 8 * blocks.width
+    def __init__(self, whole: Whole, modes: Modes, *guesses: Vector) -> None:
+        self.whole, self.modes, self._joint, self._guesses = whole, modes, modes.joint, guesses
+        self.is_exact = modes.is_quadratic
+        how = "exactly" if self.is_exact else "by the Laplace approximation"
+        self.description = f"{how}; its values are modes given the parameters"
+        colours, iterations = len(modes.seeds), 1 if self.is_exact else _USUAL_ITERATIONS
+        each = colours * self._joint.newton_seconds + modes.equations.seconds + _OVERHEAD_SECONDS
+        self.seconds = (iterations + 2) * each
         self._mode_at = lru_cache(maxsize=1)(self._find_mode)
 
-    @classmethod
-    def of(cls, density: Density, objective: ObjectiveName, errors: ModelErrors) -> "Laplace":
-        """Raises `IntractableError` where the approximation does not apply."""
-        latent = density.latent
-        if (latent & density.integer).any():
-            raise IntractableError("some of them are integers")
-        joint = density.gradient_tape(objective) or density.value_and_gradient(objective)
-        if joint is None or (product := density.hessian_product(objective)) is None:
-            raise IntractableError("PyTensor has no second derivative for this model")
-        if density.has_latent_kinks(objective):
-            raise IntractableError("the density has kinks, where the Laplace approximation fails")
-        joint, product = errors.deferred(joint), errors.deferred(product)
-        # A link may vanish at the start itself.
-        blocks, generic = Blocks(latent, np.arange(latent.sum())), density.jittered(density.start)
-        with suppress(*NUMERICAL_FAILURES):
-            blocks = blocks.joined(lambda direction: product(generic, direction)[0])
-        return cls(joint, product, latent, blocks, density.start)
-
     def near(self, point: Vector) -> "Laplace":
-        if (mode := self._mode(point)) is None:
+        if (mode := self.conditional(point)) is None:
             return self
-        guesses = mode.point, self._guesses[-1]
-        return Laplace(self._joint, self._product, self._latent, mode.blocks, *guesses)
+        return Laplace(self.whole, self.modes, mode.effects, self._guesses[-1])
 
-    def conditional(self, point: Vector) -> Conditional | None:
-        if (mode := self._mode(point)) is None:
-            return None
-        return Conditional(mode.point.copy(), partial(mode.blocks.assembled, mode.factors))
+    def refined(self, points: Sequence[Vector], tolerance: float) -> Integrator:
+        return self
+
+    def conditional(self, point: Vector) -> Mode | None:
+        return self._mode_at(np.where(self._joint.latent, 0.0, point).tobytes())
+
+    def _find_mode(self, parameters: bytes) -> Mode | None:
+        with suppress(*NUMERICAL_FAILURES):
+            if (linear := self.whole.linear(np.frombuffer(parameters))) is not None:
+                return self.modes.find(linear, self._guesses)
+        return None
 
     def value(self, point: Vector) -> float:
-        if (mode := self._mode(point)) is None:
+        if (mode := self.conditional(point)) is None:
             return -inf
-        diagonals = [np.diagonal(factor, axis1=1, axis2=2) for factor in mode.factors]
-        return mode.value + sum(float(np.log(sqrt(2 * pi) * each).sum()) for each in diagonals)
+        return mode.value + (len(mode.effects) * log(2 * pi) - mode.factor.log_determinant) / 2
 
     def value_and_gradient(self, point: Vector) -> tuple[float, Vector]:
-        if (mode := self._mode(point)) is None:
-            return -inf, np.full(len(point), np.nan)
-        # The gradient of -log det(-H) is that of the sum of r' H r over the factors' columns r.
-        gradient = mode.gradient
-        for column in mode.blocks.columns(mode.factors):
-            third = derivative(lambda x, r=column: self._product(x, r)[0], mode.point, column)  # type: ignore[misc]
-            gradient = gradient + third / 2
-        moved = self._product(mode.point, mode.blocks.solve(mode.factors, gradient))[0]
-        return self.value(point), gradient + moved
+        if (mode := self.conditional(point)) is None:
+            return -inf, np.full(len(point), nan)
+        of_design = mode.slopes[self.modes.rows] * mode.effects[self._joint.pattern.indices]
+        direct = self._joint.gradient(point, mode.eta), of_design, mode.slopes
+        return self.value(point), self.gradient(mode, direct, mode.factor.derivatives(), 0.0)
 
-    def _mode(self, point: Vector) -> _Mode | None:
-        return self._mode_at(np.where(self._latent, 0.0, point).tobytes())
+    def gradient(
+        self, mode: Mode, direct: Sequence[Vector], of_log: Sequence[Vector], pull: Vector | float
+    ) -> Vector:
+        """Of a function of the parameters, A and b, with these `direct` derivatives. It also
+        depends on û, with the derivative A' `pull`; and on H, as -1/2 times a function whose
+        derivatives in V and A are `of_log`."""
+        joint, linear, rows = self._joint, mode.linear, self.modes.rows
+        of_eta, own = self._third(mode, of_log[0])
+        of_design = direct[1] - of_log[1] / 2
+        if not self.is_exact:
+            shift = mode.solve(linear.transposed @ (of_eta + pull))
+            moved, more = joint.whole_product(linear.point, mode.eta, linear.design @ shift)
+            of_eta, own, columns = of_eta + moved, own + more, joint.pattern.indices
+            of_design += of_eta[rows] * mode.effects[columns] + mode.slopes[rows] * shift[columns]
+        return self.whole.gradient(linear, direct[0] + own, of_design, direct[2] + of_eta)
 
-    def _find_mode(self, parameters: bytes) -> _Mode | None:
-        for guess in self._guesses:
-            with suppress(*NUMERICAL_FAILURES):
-                if mode := self._newton(np.where(self._latent, guess, np.frombuffer(parameters))):
-                    return mode
-        return None
+    def _third(self, mode: Mode, covariances: Vector) -> tuple[Vector, Vector]:
+        """Half the derivatives in eta and in the parameters of the sum of -V times `covariances`,
+        by differences of Hessian products along each colour."""
+        joint, colouring, point = self._joint, self.modes.colouring, mode.linear.point
+        columns, size = colouring.pattern.indices, len(mode.eta)
+        variances = covariances[self.modes.diagonal]
+        scales = np.sqrt(abs(variances)) * (1.0 if self.is_exact else STEP)
+        scales = np.maximum(scales, numerics.EPSILON / STEP * abs(mode.eta)) + TINY
+        seeded = np.where(colouring.rows == columns, self.modes.weight_rows, columns)
+        of_eta, own = np.zeros(size), np.zeros(len(point) - len(mode.effects))
+        for colour, seed in enumerate(self.modes.seeds):
+            ahead, behind = mode.eta + scales * seed, mode.eta - scales * seed
+            chosen = colouring.sources == colour
+            # Dividing by the step as it was rounded keeps a large offset from spoiling it.
+            parts = covariances[chosen] / (ahead - behind)[seeded[chosen]] / 2
+            direction = np.bincount(colouring.rows[chosen], parts, size)
+            one, other = (joint.whole_product(point, at, direction) for at in (ahead, behind))
+            of_eta, own = of_eta + (one[0] - other[0]), own + (one[1] - other[1])
+        return of_eta * (not self.is_exact), own
 
-    def _newton(self, point: Vector) -> _Mode | None:
-        """None where there is no regular maximum."""
+    def error(self, point: Vector) -> float:
+        """The next term of the expansion (Shun and McCullagh, 1995). Its sums over the third and
+        fourth derivatives are estimated along random directions, the same ones each time."""
+        if self.is_exact:
+            return 0.0
+        if (mode := self.conditional(point)) is None:
+            return nan
+        linear, factor, rng = mode.linear, mode.factor, np.random.default_rng(0)
 
-        def product(direction: Vector) -> Vector:
-            return self._product(point, direction)[0]
+        def squared(of_eta: Vector) -> float:
+            return float((factor.transposed_root(linear.transposed @ of_eta) ** 2).sum())
 
-        (value, gradient), blocks, previous = self._joint(point), self._blocks, inf
-        for turn in range(_MOST_ITERATIONS if isfinite(value) else 0):
-            hessians = blocks.hessians(product)
-            factors, concave = zip(*map(_inverse_factor, hessians), strict=True)
-            step = blocks.solve(list(factors), gradient)
-            if not isfinite(gain := float(step[self._latent] @ gradient[self._latent])):
-                return None
-            converged = gain < _CONVERGED or previous / 2 < gain < _STAGNANT
-            # A link can vanish over a whole region, so the blocks are tested at every mode.
-            suspect = (converged or turn == _SLOW_ITERATIONS) and not blocks.fit(hessians, product)
-            if suspect and (more := blocks.joined(product, self._hint)) is not blocks:
-                blocks, self._hint, previous = more, more, inf
-                continue
-            if converged:
-                return _Mode(point, value, gradient, blocks, [*factors]) if all(concave) else None
-            found = backtrack(partial(self._along, point, step), value - GAIN.at(value), 0.0)
-            if found is None:
-                return None
-            (length, value, gradient), previous = found, gain
-            point = point + length * step
-        return None
+        sums = 0.0
+        for signs in rng.choice([-1.0, 1.0], (_PROBES, 2, len(mode.effects))):
+            step, other = (linear.design @ factor.root(each) for each in signs)
+            places = (mode.eta + side * _LONG_STEP * step for side in (1, -1))
+            ahead, behind = (self._joint.product(point, at, other) for at in places)
+            here = -(numerics.with_entries(self.modes.colouring.pattern, mode.weights) @ other)
+            fourth = other @ (ahead + behind - 2 * here) / _LONG_STEP**2
+            sums += fourth / 8 + squared((ahead - behind) / (2 * _LONG_STEP)) / 12
+        return sums / _PROBES + squared(self._third(mode, factor.derivatives()[0])[0]) / 2
 
-    def _along(self, point: Vector, step: Vector, length: float) -> tuple[float, Vector]:
-        return self._joint(point + length * step)
-
-
-def _inverse_factor(hessians: Matrix) -> tuple[Matrix, bool]:
-    """Factors of the inverses of a stack of -H, made positive if need be, and whether all were."""
-    if hessians.shape[1] == 1:
-        return abs(hessians) ** -0.5, bool((hessians < 0).all())
-    try:
-        return np.linalg.inv(np.linalg.cholesky(-hessians)).swapaxes(1, 2), True
-    except np.linalg.LinAlgError:
-        curvatures, axes = np.linalg.eigh(-hessians)
-        return axes / np.sqrt(np.maximum(abs(curvatures), _LEAST_CURVATURE))[:, None, :], False
+    def verify(self, point: Vector) -> None:
+        """Whitened by the factor, the density's own Hessian must be minus the identity."""
+        if (mode := self.conditional(point)) is None:
+            return
+        centre, latent, spread = mode.point, self._joint.latent, mode.spread
+        self.whole.verify(centre, mode.value)
+        whitened, direction = np.random.default_rng(0).normal(size=latent.sum()), 0 * centre
+        direction[latent] = spread.root(whitened)
+        misses = []
+        for step in (STEP, 100 * STEP):
+            change = numerics.derivative(self.whole.own_gradient, centre, direction, step, tries=1)
+            misses.append(spread.transposed_root(-change[latent]) - whitened)
+        least, noise = abs(np.array(misses)).max(axis=1).min(), abs(misses[0] - misses[1]).max()
+        if least > _PATTERN_TOLERANCE + noise:
+            raise MismatchError(f"the latent variables' Hessian is wrong by {least:.2g} of itself")

@@ -1,5 +1,6 @@
 """One objective over the parameters alone, as the optimiser takes it."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from math import inf, nan
@@ -9,8 +10,8 @@ import numpy as np
 
 from bayes_vs_mle import numerics
 from bayes_vs_mle.graph import Function
+from bayes_vs_mle.marginal.choice import choose_integrator
 from bayes_vs_mle.marginal.integrator import Conditional, Integrator, IntractableError
-from bayes_vs_mle.marginal.laplace import Laplace
 from bayes_vs_mle.marginal.model_errors import ModelErrors
 from bayes_vs_mle.model import Density, ObjectiveName, Quantities
 from bayes_vs_mle.numerics import Constraints, LocalMaximum, Matrix, Objective, Vector
@@ -19,14 +20,11 @@ from bayes_vs_mle.runtime import AttemptLog
 type _Log = AttemptLog | None
 
 MOST_PARAMETERS = 2500
+SETTLED = 1e-5  # the error of an integral, in log density
 # The optimiser's own work for each evaluation, estimated: fixed, and for each entry of its basis.
 _STEP_SECONDS, _BASIS_SECONDS = 3e-5, 3e-9
+_MOST_DIFFERENCING = 0.02  # estimated seconds, for an integral's gradient
 _MOST_PROBED, _BESIDE_CLIFF = 20, 1e-6  # coordinates; a relative step
-
-
-def choose_integrator(density: Density, name: ObjectiveName, errors: ModelErrors) -> Integrator:
-    """The one place that decides how a model's latent variables are integrated out."""
-    return Laplace.of(density, name, errors)
 
 
 class Marginal:
@@ -54,12 +52,28 @@ class Marginal:
 
     def near(self, point: Vector) -> "Marginal":
         """The same objective, quicker close to `point`."""
-        if self.integrator is None:
+        return self._with(self.integrator and self.integrator.near(self._whole(point)))
+
+    def refined(self, points: Sequence[Vector], tolerance: float = SETTLED) -> "Marginal":
+        """With an integral that is accurate at these points, as far as that is affordable. It is
+        this one if that will do."""
+        whole = [*map(self._whole, points)]
+        return self._with(self.integrator and self.integrator.refined(whole, tolerance))
+
+    def at(self, point: Vector, tolerance: float = SETTLED) -> "Marginal":
+        """Both quick and accurate around `point`."""
+        return self.near(point).refined([point], tolerance)
+
+    def _with(self, integrator: Integrator | None) -> "Marginal":
+        if integrator is self.integrator:
             return self
         other = copy(self)
-        other.integrator = self.integrator.near(self.fill(self.objective.clip(point)))
+        other.integrator = integrator
         other.objective = other._objective()
         return other
+
+    def _whole(self, point: Vector) -> Vector:
+        return self.fill(self.objective.clip(point))
 
     @property
     def seconds_spent(self) -> float:
@@ -97,7 +111,12 @@ class Marginal:
     def conditional(self, point: Vector) -> Conditional | None:
         if self.integrator is None:
             return None
-        return self.integrator.conditional(self.fill(self.objective.clip(point)))
+        return self.integrator.conditional(self._whole(point))
+
+    def draw(self, point: Vector, rng: np.random.Generator) -> Vector:
+        """All coordinates, with latent ones drawn given these."""
+        found = self.conditional(point)
+        return found.draw(rng) if found else self.fill(point)
 
     def expand(self, point: Vector) -> Vector:
         """All coordinates, with latent ones at their conditional mode."""
@@ -135,6 +154,11 @@ class Marginal:
         """Raise any error of the model's own that occurred near this maximum."""
         self.errors.judge(self.expand(point))
 
+    def verify(self, point: Vector) -> None:
+        """Raise `MismatchError` if the integral rests on a structure that the density lacks."""
+        if self.integrator is not None:
+            self.integrator.verify(self._whole(point))
+
     def is_held_by_data(self, maximum: LocalMaximum) -> bool:
         """Whether the data's support holds the maximum, as a uniform sample's largest does."""
         density, point = self.density, maximum.point
@@ -162,13 +186,20 @@ class Marginal:
         exact: Any
         if integrator is not None:
             value, exact = map(self._counted, (integrator.value, integrator.value_and_gradient))
-            return self._of_kept(value, exact, density.seconds * integrator.cost)
+            if integrator.seconds * len(self.kept) > _MOST_DIFFERENCING and self._is_smooth:
+                exact = _unless_overflowing(exact, self.kept)
+            return self._of_kept(value, exact, integrator.seconds)
         value = self._counted(self.errors.deferred(density.value(self.name)))
         exact = density.value_and_gradient(self.name)
         seconds = density.seconds * (1 if exact else 2 * len(self.kept))
         exact = exact and self._counted(self.errors.deferred(exact))
         found = self._of_kept(value, exact, seconds)
         return replace(found, constraints=self._constraints(found.value))
+
+    @property
+    def _is_smooth(self) -> bool:
+        density = self.density
+        return not density.integer.any() and density.value_and_gradient(self.name) is not None
 
     def _counted(self, function: Function) -> Function:
         def counted(*arguments: Any) -> Any:
@@ -223,3 +254,13 @@ class Marginal:
             return (slopes, *rest)
 
         return Constraints(sides, lagrangian)
+
+
+def _unless_overflowing(function: Function, kept: Vector) -> Function:
+    """A point where the gradient overflows is avoided, since differences would cost too much."""
+
+    def guarded(point: Vector) -> tuple[float, Vector]:
+        value, gradient = function(point)
+        return value if np.isfinite(gradient[kept]).all() else -inf, gradient
+
+    return guarded

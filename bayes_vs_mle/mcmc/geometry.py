@@ -7,10 +7,12 @@ from math import isfinite, log
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from bayes_vs_mle import numerics
 from bayes_vs_mle.estimate import Solution
-from bayes_vs_mle.marginal import IntractableError, Marginal
+from bayes_vs_mle.marginal import IntractableError, Marginal, Spread
+from bayes_vs_mle.mcmc.collapsed import CollapsedDensity
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import MOST_DENSE, Preconditioner
 from bayes_vs_mle.mcmc.unconstrained import UnconstrainedDensity
@@ -18,8 +20,10 @@ from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import BoxTransform, LocalMaximum, Matrix, Objective, Vector
 
 _LIGHTEST = 1e-4  # A peak with less of the posterior than this is left to the others' tails.
+_MOST_SHARED = 3000  # coordinates
 _VALLEY, _VALLEY_IF_JUMPS = 1e-3, 8.0  # A slice sampler crosses the small valleys of steps unaided.
 _WELL_DETERMINED = 0.55  # a standardised effect's conditional standard deviation
+_ENTRIES_EACH, _OPERATOR_SECONDS = 30, 5e-5  # in an explicit factor; an operator's own overhead
 _FOLLOW_STEP, _ON_BOUND = 1e-2, 1e-4  # in standard errors
 _NO_ROOM = numerics.Resolution(numerics.AS_ZERO, 1e-12)  # a scale beside an infinite density
 
@@ -129,9 +133,10 @@ class Geometry:
         (Papaspiliopoulos, Roberts and Sköld, 2007)."""
         density = self.marginal.density
         found = self.marginal.conditional(self.parameters(self.maxima[0].point))
-        if found is None or not (effects := density.standardised & density.latent).any():
+        if not (found and found.spread and (effects := density.standardised[density.latent]).any()):
             return False
-        return np.median(np.sqrt((found.factor() ** 2).sum(axis=1))[effects]) < _WELL_DETERMINED
+        rows = sparse.eye_array(len(effects), format="csr")[effects]
+        return np.median(found.spread.variances(rows)) < _WELL_DETERMINED**2
 
     def preconditioned(self, density: Density) -> PreconditionedDensity | None:
         """`density` is the marginal's own, or that with other coordinates for the latent variables.
@@ -145,9 +150,19 @@ class Geometry:
             found = [self._preconditioner(maximum, marginal, space) for maximum in self.maxima]
         except IntractableError:
             return None
-        floor = max(each.log_weight for each in found) + log(_LIGHTEST)
-        heavy = [each for each in found if each.log_weight >= floor] or found[:1]
-        return PreconditionedDensity(space, sorted(heavy, key=lambda p: -round(p.log_weight, 6)))
+        # Sharing a chain among peaks needs each one's basis as a dense matrix.
+        return _of_heavy(space, found, None if density.size <= _MOST_SHARED else 1)
+
+    @property
+    def can_collapse(self) -> bool:
+        """Whether all but the parameters can be drawn exactly."""
+        marginal = self.marginal
+        is_exact = marginal.integrator is not None and marginal.integrator.is_exact
+        return is_exact and not marginal.density.predictive.any()
+
+    def collapsed(self) -> PreconditionedDensity:
+        space = CollapsedDensity(self.marginal, self._slack, self._jumps)
+        return _of_heavy(space, self.peaks())
 
     def _preconditioner(
         self, maximum: LocalMaximum, marginal: Marginal, space: UnconstrainedDensity
@@ -163,7 +178,7 @@ class Geometry:
             return full
 
         centre, outer = lifted(maximum.point), np.zeros((density.size, len(kept)))
-        outer[kept], columns = basis, []
+        outer[kept], columns, spread = basis, [], None
         if marginal.integrator is not None:
             if (found := marginal.conditional(self.parameters(maximum.point))) is None:
                 raise IntractableError("they have no mode here")
@@ -171,13 +186,44 @@ class Geometry:
             linear = basis * ~self.box.bounded[:, None]
             follows = numerics.jacobian(lifted, maximum.point, linear, _FOLLOW_STEP, centre)
             outer[density.latent] = follows.T[density.latent]
-            columns.append(found.factor())
+            spread = found.spread
         if density.predictive.any():
             scales = Preconditioner.diagonal(space, centre, density.predictive).basis
             columns.append(sparse.csc_array(scales)[:, density.predictive])
         joint = sparse.hstack([sparse.csc_array(outer), *columns], format="csr")
+        if spread is not None:
+            if spread.entries > max(MOST_DENSE**2, _ENTRIES_EACH * density.size):
+                seconds = _OPERATOR_SECONDS + spread.seconds
+                return Preconditioner(
+                    centre, _with_root(joint, spread, density.latent), log_weight, seconds
+                )
+            placed = sparse.eye_array(density.size, format="csc")[:, density.latent]
+            joint = sparse.hstack([joint, placed @ spread.matrix()], format="csr")
         joint = joint if density.size > MOST_DENSE else joint.toarray()
         return Preconditioner(centre, joint, log_weight)
+
+
+def _of_heavy(
+    space: UnconstrainedDensity, peaks: list[Preconditioner], most: int | None = None
+) -> PreconditionedDensity:
+    floor = max(each.log_weight for each in peaks) + log(_LIGHTEST)
+    heavy = [each for each in peaks if each.log_weight >= floor] or peaks[:1]
+    return PreconditionedDensity(space, sorted(heavy, key=lambda p: -round(p.log_weight, 6))[:most])
+
+
+def _with_root(others: sparse.csr_array, spread: Spread, latent: Vector) -> LinearOperator:
+    """These columns and then those of the latent variables' factor, which is never formed."""
+    count, transposed, at = others.shape[1], others.T, np.flatnonzero(latent)
+
+    def forwards(standard: Vector) -> Vector:
+        result = others @ standard.ravel()[:count]
+        result[at] += spread.root(standard.ravel()[count:])
+        return result
+
+    def backwards(gradient: Vector) -> Vector:
+        return np.append(transposed @ gradient, spread.transposed_root(gradient.ravel()[at]))
+
+    return LinearOperator((len(latent),) * 2, forwards, backwards, dtype=float)
 
 
 def inside_box(objective: Objective, point: Vector, basis: Matrix) -> Vector:

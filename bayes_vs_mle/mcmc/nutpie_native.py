@@ -17,9 +17,9 @@ from numba import carray, types
 from numba.extending import register_jitable
 from scipy import sparse
 
-from bayes_vs_mle.backend import Tape, can_cache, run_tape
+from bayes_vs_mle.backend import Tape, run_tape
 from bayes_vs_mle.mcmc.preconditioner import Preconditioner
-from bayes_vs_mle.numerics import BoxTransform, Vector, constrain_one
+from bayes_vs_mle.numerics import BoxTransform, Vector, can_cache, constrain_one
 from bayes_vs_mle.runtime import log_fallback
 
 register_jitable(constrain_one)

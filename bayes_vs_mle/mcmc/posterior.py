@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import nan
 from typing import Any, Literal
 
@@ -29,6 +30,7 @@ from bayes_vs_mle.mcmc.findings import (
 )
 from bayes_vs_mle.mcmc.geometry import Geometry
 from bayes_vs_mle.mcmc.importance import ImportanceSampler
+from bayes_vs_mle.mcmc.independence import IndependenceSampler
 from bayes_vs_mle.mcmc.moments import Moments, is_wild, moments, with_poles_among_draws
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import Preconditioner
@@ -45,6 +47,8 @@ from bayes_vs_mle.results.fit import Diagnostics, Fit, Later, Sampling
 from bayes_vs_mle.runtime import AttemptLog, silently
 
 _MOST_INTEGERS_SLICED = 8
+_MOST_PROPOSED = 20  # parameters, for the independence sampler
+_ROUGH = 0.5  # an integral's error in log density, where it only shapes the sampler
 _READING_SECONDS = 0.05  # estimated, for building any model's density
 _WILD_IF_LONG = 60.0  # quartile ranges
 _MOST_LATENT = 50  # entries of a latent variable whose Monte Carlo errors are worked out
@@ -83,7 +87,8 @@ def sample_posterior(
     """Sample the posterior, helped by the MAP's `solution` where there is one."""
     log, geometry, tails = AttemptLog(density.attempts), None, list[Tail]()
     found, missed, weigher = list[Finding](), np.zeros(0, bool), None
-    if solution is not None and density.integer.sum() <= _MOST_INTEGERS_SLICED:
+    summed = density.latent & (not density.predictive.any())
+    if solution is not None and (density.integer & ~summed).sum() <= _MOST_INTEGERS_SLICED:
         try:
             surveyed = _geometry(density, solution, log)
             geometry, tails = surveyed, walked_tails(surveyed, checks.every_tail)
@@ -129,7 +134,7 @@ def _geometry(density: Density, solution: Solution, log: AttemptLog) -> Geometry
     diagnosis, best = solution.diagnosis, solution.best
     irregular = diagnosis.unidentified or diagnosis.sharp.any() or best.status == "stalled"
     jumps = bool(irregular) and density.has_jumps(name)
-    return Geometry(Marginal(density, name, log).near(best.point), solution, jumps)
+    return Geometry(Marginal(density, name, log).at(best.point, _ROUGH), solution, jumps)
 
 
 def _draw(
@@ -139,17 +144,29 @@ def _draw(
     rng = strategy.rng
     if density.roles.simulated:
         return strategy.repeatedly("SMC-ABC", density, partial(smc_sample, density, rng)), []
-    if density.integer.sum() > _MOST_INTEGERS_SLICED:
+    collapsed = geometry.collapsed() if geometry and geometry.can_collapse else None
+    is_discrete = (density.integer & density.latent).any()
+    if density.integer.sum() > _MOST_INTEGERS_SLICED and not collapsed:
         start = solution.point if solution else feasible_start(density, rng)
         run = partial(compound_sample, density, start, rng)
         return strategy.repeatedly("PyMC's compound step", density, run), []
     peaks: list[Vector] = []
+    if geometry and collapsed:
+        peaks = [*geometry.quantities(np.array([each.centre for each in collapsed.peaks]))]
+        if is_discrete:
+            return strategy.best_of([collapsed]), peaks
+        is_plain = len(peaks) == 1 and geometry.is_smooth and geometry.maxima[0].is_isolated
+        is_plain = is_plain and collapsed.size <= _MOST_PROPOSED and geometry.maxima[0].converged
+        if is_plain and (
+            found := strategy.independently(IndependenceSampler(geometry, rng), density)
+        ):
+            return found, peaks
 
-    def targets() -> Iterator[PreconditionedDensity]:
+    def joint_targets() -> Iterator[PreconditionedDensity]:
         order = [False, True] if (density.standardised & density.latent).any() else [False]
         for centred in order[::-1] if geometry and geometry.prefers_centred() else order:
             other = density.in_form(centred=centred)
-            if target := geometry and geometry.preconditioned(other):
+            if target := geometry and not is_discrete and geometry.preconditioned(other):
                 peaks[:] = (other.quantities(target.space.points(p.centre)) for p in target.peaks)
                 yield target
             else:
@@ -157,7 +174,8 @@ def _draw(
                 diagonal = Preconditioner.diagonal(space, space.free(feasible_start(other, rng)))
                 yield PreconditionedDensity(space, [diagonal], shaped=False)
 
-    return strategy.best_of(targets()), peaks
+    # Without the effects there is no funnel, whichever way they are written.
+    return strategy.best_of(chain([collapsed] if collapsed else [], joint_targets())), peaks
 
 
 def _fit(

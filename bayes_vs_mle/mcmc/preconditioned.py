@@ -36,7 +36,7 @@ class PreconditionedDensity:
 
     @property
     def size(self) -> int:
-        return self.space.density.size
+        return self.space.size
 
     @cached_property
     def _warp(self) -> WarpU | None:
@@ -65,7 +65,7 @@ class PreconditionedDensity:
         """With a tape, if this many gradients repay one."""
         if self.tape or calls * self.seconds <= _LOADING_SECONDS:
             return self
-        tape = self.space.density.gradient_tape("posterior")
+        tape = self.space.tape()
         repays = tape and calls * (self.seconds - len(self.peaks) * tape.seconds) > _LOADING_SECONDS
         return replace(self, tape=tape) if repays else self
 
@@ -73,17 +73,17 @@ class PreconditionedDensity:
     def seconds(self) -> float:
         """Estimated, for one gradient."""
         call = _NATIVE_SECONDS if self._is_native else _CALLBACK_SECONDS
-        return len(self.peaks) * ((self.tape or self.space.density).seconds + call)
+        return len(self.peaks) * ((self.tape or self.space).seconds + self._outer.seconds + call)
 
     @property
     def _is_native(self) -> bool:
         plain = self.tape is not None and self._warp is None and self.space.slack.matrix is None
-        return plain and self._outer.basis.size < _MOST_LOOPED and accepts_native()
+        return plain and self._outer.entries < _MOST_LOOPED and accepts_native()
 
     def log_density(self) -> LogDensity | NativeDensity:
         if self.tape and self._is_native:
             return NativeDensity(self.tape, self.space.box, self._outer)
-        if (function := self.tape or self.space.density.value_and_gradient("posterior")) is None:
+        if (function := self.tape or self.space.declared_gradient()) is None:
             return partial(safe_gradient(self.value), basis=np.eye(self.size))  # type: ignore[call-arg]
         free = self.space.log_density(function)
         return self._outer.log_density(self._warp.log_density(free) if self._warp else free)
@@ -125,4 +125,5 @@ class PreconditionedDensity:
         free = self._outer.centre + self._outer.basis.dot(chains.points.reshape(-1, self.size).T).T
         if self._warp:
             free = np.array([self._warp.unfold(self._free_value, each, rng) for each in free])
-        return replace(chains, points=self.space.points(free).reshape(chains.points.shape))
+        points = self.space.points(free).reshape(chains.points.shape)
+        return replace(chains, points=self.space.completed(points, rng))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from bayes_vs_mle import numerics
 from bayes_vs_mle.mcmc.unconstrained import LogDensity, UnconstrainedDensity
@@ -22,8 +23,9 @@ class Preconditioner:
     """free = centre + basis @ standard. `log_weight` is the Laplace estimate of its peak's mass."""
 
     centre: Vector
-    basis: Any  # a matrix, sparse when large
+    basis: Any  # a matrix; when large, a sparse one or an operator
     log_weight: float = 0.0
+    seconds: float = 0.0  # estimated, for an operator's product and its transpose's
 
     @classmethod
     def diagonal(
@@ -39,12 +41,20 @@ class Preconditioner:
 
     @property
     def dense(self) -> Matrix:
-        return self.basis.toarray() if sparse.issparse(self.basis) else self.basis
+        return self.basis if self._is_dense else self.basis @ np.eye(len(self.centre))
+
+    @property
+    def _is_dense(self) -> bool:
+        return isinstance(self.basis, np.ndarray)
+
+    @property
+    def entries(self) -> float:
+        return inf if isinstance(self.basis, LinearOperator) else self.basis.size
 
     def log_density(self, function: LogDensity) -> LogDensity:
         """`function` in the standard coordinates. The sampler takes -inf as a rejection."""
         centre, basis = self.centre, self.basis
-        transposed = basis.T.tocsr() if sparse.issparse(basis) else np.ascontiguousarray(basis.T)
+        transposed = np.ascontiguousarray(basis.T) if self._is_dense else basis.T
 
         def log_density(standard: Vector) -> tuple[float, Vector]:
             try:
@@ -59,13 +69,14 @@ class Preconditioner:
         """Moved and reshaped to fit draws that were made with it."""
         middle, (count, size) = np.median(standard, axis=0), standard.shape
         spread = np.subtract(*np.quantile(standard, [0.9, 0.1], axis=0)) / _DECILE_RANGE
-        spread, is_sparse = np.maximum(spread, _LEAST_SPREAD), sparse.issparse(self.basis)
+        spread, is_sparse = np.maximum(spread, _LEAST_SPREAD), not self._is_dense
         if is_sparse or count < _DRAWS_FOR_COVARIANCE * size:
             shape = _diagonal(spread, is_sparse)
         else:
             clipped = np.clip((standard - middle) / spread, -_OUTLIER, _OUTLIER)
             correlation = clipped.T @ clipped / count + _RIDGE * np.eye(size)
             shape = spread[:, None] * np.linalg.cholesky(correlation)
+        shape = aslinearoperator(shape) if isinstance(self.basis, LinearOperator) else shape
         return replace(self, centre=self.centre + self.basis.dot(middle), basis=self.basis @ shape)
 
 

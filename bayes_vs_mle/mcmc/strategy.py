@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_vs_mle.mcmc.importance import ImportanceSampler
+from bayes_vs_mle.mcmc.independence import IndependenceSampler
 from bayes_vs_mle.mcmc.nutpie_nuts import NoStartError, NutsSettings, Trajectory, nuts
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.pymc_steps import slice_sample
@@ -30,7 +31,8 @@ _EXTENSION, _EXTENSION_RANGE = 1.25, (1.3, 6.0)  # a margin on the ESS; factors 
 _OVERRUN, _LONG_TRAJECTORY = 12, 40  # times the expected work that ends a run; gradients a draw
 _RUN_SHARES = (1 / 30, 1 / 2)  # of the budget: the least and the most that one run is allowed
 _POOR, _POOR_IF_COSTLY, _LEAST_ESS_SHARE = 0.2, 0.5, 1 / 8  # ESS, as a share of the goal or draws
-RESAMPLING = "importance resampling"
+RESAMPLING, INDEPENDENCE = "importance resampling", "independence Metropolis"
+_HEAVIEST, _LEAST_PROPOSED_SHARE = 60, 0.04  # a weight over their mean; ESS over the draws
 _BRIEF_SHARE, _RESAMPLING_SHARE = 1 / 120, 1 / 16  # of the budget
 _FITTED_ESS, _LEAST_FITTED_ESS = 5000, 200  # of the weights, before any draw
 _RESAMPLING_RUNS, _RESAMPLED_DRAWS = 3, 4.0  # draws are cheap there: a multiple of the ESS
@@ -96,6 +98,21 @@ class Strategy:
             ess, draws = 2 * ess, min(ceil(draws * self._shortfall(sample)), self.goal.most_draws)
         self._log.record(RESAMPLING, f"given up, with weights worth {sampler.ess:,.0f} points")
         return None
+
+    def independently(self, sampler: IndependenceSampler, density: Density) -> Sample | None:
+        """None if the proposal fits too poorly."""
+        goal = self.goal
+        chains = self._counted(sampler.chains(goal.chains, goal.draws), sampler.seconds)
+        while True:
+            sample = self._diagnosed(INDEPENDENCE, INDEPENDENCE, density, chains)
+            if sampler.heaviest > _HEAVIEST or sample.ess < _LEAST_PROPOSED_SHARE * sample.count:
+                self._samples.clear()
+                return None
+            length = chains.points.shape[1]
+            if sample.meets(goal) or self._is_spent() or length >= goal.most_draws:
+                return sample
+            more = sampler.chains(goal.chains, ceil(length * (self._shortfall(sample) - 1)))
+            chains = chains.followed_by(self._counted(more, sampler.seconds))
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Sample:
         """For samplers that cannot go on from where they stopped: start again with more draws."""
@@ -175,7 +192,7 @@ class Strategy:
             calls = 3 * starts.size * draws + self.goal.calls_ahead
             self._target = target = self._target.prepared(calls)
             chains = slice_sample(target.value, starts, draws, self.rng)
-            each = target.space.density.seconds / 2 + _STEP_SECONDS
+            each = target.space.seconds / 2 + _STEP_SECONDS
             return self._counted(chains, len(target.peaks) * each)
 
         turns = (turn for turn in range(_RETRIES) if not self._is_spent())

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from math import inf
 
+import numpy as np
+
+from bayes_vs_mle.backend import Tape
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import BoxTransform, Matrix, SlackTransform, Vector, rounded, safe_value
 
@@ -13,24 +16,47 @@ class UnconstrainedDensity:
     """A `smooth` one has no jumps and no integers, so that its gradient is a guide."""
 
     def __init__(
-        self, density: Density, slack: SlackTransform | None = None, jumps: bool = False
+        self,
+        density: Density,
+        slack: SlackTransform | None = None,
+        jumps: bool = False,
+        integer: Vector | None = None,
     ) -> None:
         self.density, self.slack = density, slack or SlackTransform(density.lower, density.upper)
+        self.integer = density.integer if integer is None else integer
         # Spreading each whole number over its unit interval lets a continuous sampler move it.
-        self.box = BoxTransform(self.slack.lower, self.slack.upper, ~density.integer)
-        self.smooth = not (jumps or density.integer.any())
+        self.box = BoxTransform(self.slack.lower, self.slack.upper, ~self.integer)
+        self.smooth, self.size = not (jumps or self.integer.any()), len(self.integer)
+
+    @property
+    def seconds(self) -> float:
+        """Estimated, for one gradient."""
+        return self.density.seconds
+
+    def declared_value(self, taped: bool) -> Callable[[Vector], float]:
+        return safe_value(self.density.value("posterior", taped))
+
+    def declared_gradient(self) -> LogDensity | None:
+        return self.density.value_and_gradient("posterior")
+
+    def tape(self) -> Tape | None:
+        return self.density.gradient_tape("posterior")
+
+    def completed(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        """Chains in all of the density's coordinates."""
+        return points
 
     def points(self, free: Matrix) -> Matrix:
         return self._rounded(self.slack.point(self.box.points(free)))
 
     def _rounded(self, points: Matrix) -> Matrix:
-        return points if self.smooth else rounded(points, self.density.integer)
+        return points if self.smooth else rounded(points, self.integer)
 
     def free(self, point: Vector) -> Vector:
         return self.box.free(self.slack.slack(point))
 
     def value(self, taped: bool = False) -> Callable[[Vector], float]:
-        inner = safe_value(self.density.value("posterior", taped))
+        inner = self.declared_value(taped)
 
         def value(free: Vector) -> float:
             slack, _, log_jacobian, _ = self.box.constrain(free)

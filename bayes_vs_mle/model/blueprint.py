@@ -30,13 +30,13 @@ class Blueprint:
         self.checks = self.symbolic.compile([], list(self.objectives.data_checks.values()))
         self.named = {v.name: v for v in self.model.data_vars if v in data} | source.observed
         self._variants = {form: self}
-        slices = self.symbolic.slices
+        symbolic, slices = self.symbolic, self.symbolic.slices
         # For each coordinate, the position of its variable among the free ones.
         self.owners = np.repeat(np.arange(len(slices)), [s.stop - s.start for s in slices.values()])
         integer = {rv for rv in slices if np.dtype(rv.type.dtype).kind in "iub"}
         self.integer, self.latent, self.predictive, self.standardised = (
             np.array([rv in chosen for rv in slices], bool)[self.owners]
-            for chosen in (integer, roles.latent, roles.predictive, self.symbolic.standardised)
+            for chosen in (integer, symbolic.integrated, roles.predictive, symbolic.standardised)
         )
 
     def variant(self, **changes: bool) -> "Blueprint":

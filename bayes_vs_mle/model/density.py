@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -10,13 +10,15 @@ import numpy as np
 
 from bayes_vs_mle.backend import Program, Tape, record
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.graph import Data, Function, Var
+from bayes_vs_mle.graph import Data, Function, Var, evaluate
 from bayes_vs_mle.model.batch import Batch
 from bayes_vs_mle.model.blueprint import Blueprint
+from bayes_vs_mle.model.joint import Joint
 from bayes_vs_mle.model.objectives import ConstraintPrograms, ObjectiveName, Term
 from bayes_vs_mle.model.periods import periods
 from bayes_vs_mle.model.quantities import Quantities
 from bayes_vs_mle.model.reference import Evaluation
+from bayes_vs_mle.model.states import state_range
 from bayes_vs_mle.numerics import AS_ZERO, Matrix, Vector, safe_value
 from bayes_vs_mle.results.fit import Attempt
 from bayes_vs_mle.runtime import NumericalError, from_model, is_numerical, summary
@@ -56,6 +58,7 @@ class Density:
         self.attempts, self.is_verified = attempts, False
         self._bound: dict[Program, Function] = {}
         self._tapes: dict[Program, Tape | None] = {}
+        self._joints: dict[Any, Joint] = {}
         self._batches: dict[Program, Batch] = {}
         sides = self.bound(blueprint.symbolic.box)()
         self.lower, self.upper = (np.concatenate(sides[first::2], None) for first in (0, 1))
@@ -307,10 +310,45 @@ class Density:
         program = self.blueprint.objectives.with_gradient(objective)
         return self.tape(program) if program else None
 
-    def hessian_product(self, objective: ObjectiveName) -> Function | None:
-        """(point, direction among the latent variables) -> (the Hessian times it,)."""
-        program = self.blueprint.objectives.hessian_product(objective)
-        return (self.tape(program) or self.bound(program)) if program else None
+    def joint(self, objective: ObjectiveName) -> Joint:
+        """The part of an objective that the latent variables enter."""
+        if (programs := self.blueprint.objectives.joint(objective)) not in self._joints:
+            self._joints[programs] = Joint(programs, self.data, self.start, self.latent, self.bound)
+        return self._joints[programs]
+
+    def rest(self, objective: ObjectiveName) -> list[Function]:
+        """The other part: a function for (value,), and one that adds any gradient."""
+        return list(map(self.bound, self.blueprint.objectives.rest(objective)))
+
+    @property
+    def why_not_restricted(self) -> str:
+        """Why the form cannot be `restricted`; nothing if it can."""
+        roles = self.roles
+        if roles.simulated or (self.integer & self.latent).any():
+            return "it needs a likelihood, and no discrete latent variables"
+        if not (coefficients := roles.coefficients()):
+            return "no parameter is a coefficient of a linear mean"
+        others = set(self.model.free_RVs) - roles.latent - roles.predictive - coefficients
+        return (
+            "" if others else "every parameter is a coefficient, which leaves no scale to estimate"
+        )
+
+    def states(self) -> Matrix:
+        """The lowest and the highest state of each latent coordinate, if all are discrete."""
+        symbolic, ends = self.blueprint.symbolic, []
+        for rv in (each for each in symbolic.pieces if each in self.roles.latent):
+            found = state_range(symbolic, rv, self.data, partial(self._is_state, rv))
+            ends.append([np.broadcast_to(x, symbolic.pieces[rv].type.shape).ravel() for x in found])
+        return np.hstack(ends).astype(float)
+
+    def _is_state(self, rv: Var, state: int) -> bool:
+        symbolic, point = self.blueprint.symbolic, self.jittered(self.start)
+        point[symbolic.slices[rv]] = state
+        try:
+            (logp,) = evaluate([symbolic.logps[rv]], {**self.data, **symbolic.split(point)})
+        except IndexError:
+            return False
+        return bool(np.isfinite(logp).any())
 
     def term(self, term: Term) -> Function:
         """(point) -> (one term of the log density,)."""

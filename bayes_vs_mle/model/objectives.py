@@ -1,6 +1,6 @@
 """The terms of the log density, built once, and the objectives that are sums of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from pytensor.tensor.random.basic import NormalRV
 from bayes_vs_mle import graph
 from bayes_vs_mle.backend import Program
 from bayes_vs_mle.graph import Data, Requirement, Var, flattened, substitute, total
+from bayes_vs_mle.model.joint_programs import JointPrograms
 from bayes_vs_mle.model.reachability import Reachability
 from bayes_vs_mle.model.symbolic import Symbolic
 
@@ -27,8 +28,8 @@ TERMS: dict[ObjectiveName, tuple[Term, ...]] = {
     "posterior": ("likelihood", "latent", "prior", "jacobian", "predictive"),
 }
 _PERIODIC = ps.Sin | ps.Cos | ps.Tan | ps.Mod
-_CACHED = ["smooth", "value", "constraints", "hessian_product", "term_value", "pointwise", "jumps"]
-_CACHED += ["has_latent_kinks", "_constraint_programs", "_product_program"]
+_CACHED = ["smooth", "value", "constraints", "joint", "rest", "term_value", "pointwise", "jumps"]
+_CACHED += ["has_latent_kinks", "_constraint_programs", "_joint_programs", "_is_moved"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Objectives:
         self._weights: dict[str, Var] = {}
         self._shortened: list[graph.Shortened] = []
         self._pieces = list(symbolic.pieces.values())
-        self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.roles.latent]
+        self._latent = [p for rv, p in symbolic.pieces.items() if rv in symbolic.integrated]
         self._parts: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._holds: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
         self._margins: dict[Term, list[Var]] = {term: [] for term in TERMS["posterior"]}
@@ -79,7 +80,9 @@ class Objectives:
         side = roles.sides.get(variable) or roles.constants.get(variable)
         if variable.name in self.symbolic.observed or side == "likelihood":
             return "likelihood"
-        return "latent" if variable in roles.latent else "prior"
+        # A Potential on latent variables, such as an ICAR field's, is part of their distribution.
+        shapes_latent = variable in roles.sides and roles.parents[variable] & roles.latent
+        return "latent" if variable in roles.latent or shapes_latent else "prior"
 
     def term_of_jacobian(self, rv: Var) -> Term:
         integrated = rv in self.symbolic.standardised or rv in self.symbolic.roles.latent
@@ -155,7 +158,11 @@ class Objectives:
         observed, short = symbolic.observed[rv.name], None
         if type(rv.owner.op) is NormalRV:
             mean, sigma = symbolic.parameters_of(rv)
-            short = graph.compressed_normal(observed, mean, sigma, self._pieces, symbolic.value_of)
+            has_effects = bool(symbolic.roles.parents[rv] & symbolic.roles.latent)
+            if not has_effects:
+                short = graph.compressed_normal(
+                    observed, mean, sigma, self._pieces, symbolic.value_of
+                )
         if short is None and observed.ndim:
             rows = len(symbolic.data[observed])
             short = graph.counted_rows(logp, rows, self._pieces, symbolic.value_of)
@@ -168,7 +175,7 @@ class Objectives:
     def _built(self) -> dict[Term, _Built]:
         """All terms are rewritten together, so that they share their work."""
         terms = [term for term, parts in self._parts.items() if parts]
-        conditions = [_all([*self._holds[t], *(m >= 0 for m in self._margins[t])]) for t in terms]
+        conditions = [_all(self._conditions(term)) for term in terms]
         graphs = self.symbolic.stabilised([*(total(self._parts[t]) for t in terms), *conditions])
         gradients = [self.symbolic.gradients(value, self._pieces) for value in graphs[: len(terms)]]
         parts = [part for each in gradients for part in each or ()]
@@ -181,11 +188,16 @@ class Objectives:
         # The MLE ignores the prior's weight but keeps to its support.
         return TERMS["map" if objective == "mle" else objective]
 
-    def _sum(self, objective: ObjectiveName) -> tuple[Var, list[Var] | None]:
-        built = [self._built[term] for term in TERMS[objective] if term in self._built]
+    def _sum(
+        self, objective: ObjectiveName, without: Collection[Term] = ()
+    ) -> tuple[Var, list[Var] | None]:
+        terms = [term for term in TERMS[objective] if term in self._built and term not in without]
+        blank = [pt.zeros(piece.type.shape, "float64") for piece in self._pieces]
+        zero = _Built(pt.constant(np.float64(0)), None, blank)
+        built = [self._built[term] for term in terms] or [zero]
         value = _added(term.value for term in built)
         for term in self._support_terms(objective):
-            if self._holds[term] or self._margins[term]:
+            if (self._holds[term] or self._margins[term]) and term not in without:
                 value = pt.switch(self._built[term].holds, value, -np.inf)
         gradients = [term.gradient for term in built if term.gradient is not None]
         if len(gradients) < len(built):
@@ -276,19 +288,29 @@ class Objectives:
             program([flags], rewrite=False),
         )
 
-    def hessian_product(self, objective: ObjectiveName) -> Program | None:
-        """Gives the Hessian times the second argument, a direction among the latent variables."""
-        return self._product_program(self._parts_moved(objective, self._latent))
+    def _is_moved(self, term: Term) -> bool:
+        graphs = [*self._parts[term], *self._conditions(term)]
+        return not graph.dependents(graphs, self._latent, by_value=True).isdisjoint(graphs)
 
-    def _product_program(self, parts: tuple[Var, ...]) -> Program | None:
-        symbolic, latent, direction = self.symbolic, self._latent, pt.dvector("direction")
-        gradient = self.symbolic.gradients(self.symbolic.stabilised([total(parts)])[0], latent)
-        if gradient is None:
-            return None
-        views = symbolic.views(direction)
-        along = total(part * views[piece] for part, piece in zip(gradient, latent, strict=True))
-        product = self.symbolic.gradients(along, self._pieces)
-        return symbolic.program([flattened(product)], direction) if product else None
+    def _conditions(self, term: Term) -> list[Var]:
+        return [*self._holds[term], *(margin >= 0 for margin in self._margins[term])]
+
+    def joint(self, objective: ObjectiveName) -> JointPrograms:
+        """For the terms that latent variables enter; `rest` has the others."""
+        return self._joint_programs(tuple(filter(self._is_moved, TERMS[objective])))
+
+    def _joint_programs(self, terms: tuple[Term, ...]) -> JointPrograms:
+        parts = [part for term in terms for part in self._parts[term]]
+        tests = (test for term in terms for test in self._conditions(term))
+        parts += [pt.switch(test, np.float64(0), -np.inf) for test in tests]
+        return JointPrograms(self.symbolic, parts, self._latent)
+
+    def rest(self, objective: ObjectiveName) -> tuple[Program, Program]:
+        """As `value` and `smooth`."""
+        moved = list(filter(self._is_moved, self._support_terms(objective)))
+        value, gradient = self._sum(objective, moved)
+        outputs = [value] if gradient is None else [value, _vector(gradient)]
+        return tuple(self.symbolic.program(x, rewrite=False) for x in ([value], outputs))  # type: ignore[return-value]
 
     def term_value(self, term: Term) -> Program:
         value = self._built[term].value if term in self._built else pt.zeros((), "float64")

@@ -1,15 +1,28 @@
 """The numbers that are reported: parameters and Deterministics, on the user's scale."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy import sparse
 
 from bayes_vs_mle.backend import Program
-from bayes_vs_mle.graph import Ranges, Var, dependents, flattened, is_real, simplified
+from bayes_vs_mle.graph import (
+    Data,
+    Pattern,
+    Ranges,
+    Var,
+    all_values,
+    dependencies,
+    dependents,
+    flattened,
+    is_real,
+    simplified,
+)
 from bayes_vs_mle.model.symbolic import Symbolic, end_to_end
 from bayes_vs_mle.results.variable import Role, Variable
 
@@ -65,7 +78,7 @@ class Quantities:
 
     @cached_property
     def uses_latent(self) -> np.ndarray:
-        return self._uses(self._symbolic.roles.latent)
+        return self._uses(self._symbolic.integrated)
 
     @cached_property
     def uses_predictive(self) -> np.ndarray:
@@ -73,8 +86,16 @@ class Quantities:
 
     def _uses(self, variables: set[Var]) -> np.ndarray:
         sources = [self._symbolic.pieces[rv] for rv in variables]
-        moved = dependents(self._graphs, sources) if sources else set()
+        moved = dependents(self._graphs, sources, by_value=True) if sources else set()
         return self.flags([graph in moved for graph in self._graphs])
+
+    def latent_pattern(self, data: Data, point: np.ndarray) -> Pattern:
+        """Which of the coordinates that are integrated out each quantity depends on."""
+        symbolic = self._symbolic
+        sources = [piece for rv, piece in symbolic.pieces.items() if rv in symbolic.integrated]
+        values = all_values(self._graphs, {**data, **symbolic.split(point)})
+        varying = dependents(self._graphs, symbolic.pieces.values(), by_value=True)
+        return sparse.vstack(dependencies(self._graphs, sources, values, varying), "csr")
 
     def arrays(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """Values whose last axis runs over the quantities, as arrays by name."""
@@ -113,6 +134,8 @@ def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
     shapes = [np.shape(symbolic.data[stand_in]) for stand_in in symbolic.observed.values()]
     lengths = {max(shape) for shape in shapes if shape} - {1, 2, 3}
     random = dependents(graphs, [symbolic.rng])
+    effects = dependents(graphs, map(symbolic.pieces.get, roles.latent), by_value=True)
+    effects -= dependents(graphs, map(symbolic.pieces.get, roles.predictive), by_value=True)
     main: list[tuple[Variable, Var]] = []
     long: list[tuple[Variable, Var]] = []
     for source, graph, value in zip(named, graphs, values, strict=True):
@@ -125,6 +148,7 @@ def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
         if graph in random or not size or (is_long and size > MOST_LONG_ENTRIES):
             continue
         variable = describe_array(model, source.name, shape, role, is_long)
+        variable = replace(variable, effect=size > 1 and graph in effects)
         (long if is_long else main).append((variable, graph))
     return Quantities(symbolic, main), Quantities(symbolic, long)
 

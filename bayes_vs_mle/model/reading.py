@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayes_vs_mle.model.density import Density
 from bayes_vs_mle.model.initial import initial_values
 from bayes_vs_mle.model.logps import Logps
 from bayes_vs_mle.model.lowering import tensor_model
-from bayes_vs_mle.model.roles import read_roles
+from bayes_vs_mle.model.roles import Integration, read_roles, with_latent
 from bayes_vs_mle.model.symbolic import Form
 from bayes_vs_mle.runtime import NumericalError, is_numerical, passed_evaluator, summary
 
@@ -27,17 +28,19 @@ def read_density(
     start: Mapping[str, Any] | None = None,
     latent: Sequence[str] | None = None,
     potentials: Mapping[str, str] | None = None,
+    integration: Integration = "auto",
     plain: bool = False,
 ) -> Density:
     """`model` is left as it is. The options are those of `compare`."""
     ensure_compile_folder()
     model = tensor_model(model)
-    roles = read_roles(model, latent, potentials)
-    source = Logps(model, roles.simulated)
+    declared = replace(read_roles(model, potentials), integration=integration)
+    source = Logps(model, declared.simulated)
     data = source.read_data()
     for jitter in (False, True):  # PyMC's own start can make a matrix singular.
         try:
             initial = initial_values(model, data, start, jitter)
+            roles = with_latent(declared, source, data, initial, latent)
             blueprint = Blueprint(source, roles, data, initial, Form(plain=plain))
             density = Density(blueprint, data, initial)
             inside = (density.lower <= density.initial) & (density.initial <= density.upper)

@@ -1,7 +1,9 @@
 """Which part each variable and Potential of a model plays."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Literal
 
 import pymc as pm
 from pymc.distributions.simulator import SimulatorRV
@@ -12,8 +14,12 @@ from pytensor.tensor.shape import Shape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
 from bayes_vs_mle.errors import InputError
-from bayes_vs_mle.graph import Var, scalar_op, unwrapped
+from bayes_vs_mle.graph import Data, Var, scalar_op, unwrapped
+from bayes_vs_mle.model.effects import Effects
+from bayes_vs_mle.model.logps import Logps
 from bayes_vs_mle.terms import marked_side
+
+type Integration = Literal["auto", "laplace"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class Roles:
     """No data depend on `predictive` variables, such as forecasts, so they integrate to 1.
 
     `sides` holds the Potentials that depend on a parameter, and `constants` the others.
+    `coefficients` finds the parameters that REML integrates out.
     """
 
     sides: Mapping[Var, str | None]
@@ -29,18 +36,23 @@ class Roles:
     parents: Mapping[Var, set[Var]]
     latent: set[Var]
     predictive: set[Var]
-    offsets: tuple[str, ...]  # standard normal arrays that look like non-centred effects
     simulated: bool
+    integration: Integration = "auto"
+    coefficients: Callable[[], set[Var]] = set
 
     @property
     def unmarked(self) -> tuple[str, ...]:
         return tuple(potential.name for potential, side in self.sides.items() if side is None)
 
+    @property
+    def evidence(self) -> list[Var]:
+        """The Potentials that may be likelihood."""
+        return [potential for potential, side in self.sides.items() if side != "prior"]
 
-def read_roles(
-    model: pm.Model, latent: Sequence[str] | None, potentials: Mapping[str, str] | None
-) -> Roles:
-    """Sort the model's variables, and refuse a model that has nothing to estimate."""
+
+def read_roles(model: pm.Model, potentials: Mapping[str, str] | None) -> Roles:
+    """Sort the model's variables, and refuse a model that has nothing to estimate. Only missing
+    data and the like are latent so far; `with_latent` finds the rest."""
     if not model.free_RVs:
         raise InputError("the model has no parameters: every random variable is observed")
     free = set(model.free_RVs)
@@ -51,11 +63,12 @@ def read_roles(
     candidates = [potential for potential, side in sides.items() if side != "prior"]
     if not model.observed_RVs and len(candidates) == 1:
         sides[candidates[0]] = "likelihood"
-    evidence = [*model.observed_RVs, *(p for p, side in sides.items() if side != "prior")]
-    if not evidence and "likelihood" not in constants.values():
+    if (
+        not (evidence := [*model.observed_RVs, *candidates])
+        and "likelihood" not in constants.values()
+    ):
         raise InputError("the model has no data: add observed=... or a likelihood_term")
-    direct = set().union(*(parents[variable] for variable in evidence))
-    if not direct:
+    if not any(parents[variable] for variable in evidence):
         raise InputError("the data do not depend on any parameter of the model")
     informed = _closure([*model.observed_RVs, *model.potentials], parents)
     imputed = _imputed(model)
@@ -63,19 +76,39 @@ def read_roles(
     cut_off = [v for v in free - informed if parents[v] and _restricts(v, model)]
     informed |= {*cut_off, *_closure(cut_off, parents)}
     predictive = {v for v in free - informed if parents[v] or v in imputed}
-    if latent is None:
-        chosen = {v for v in free - predictive if v in (*imputed, *cut_off) or parents[v] - direct}
-        for variable in model.free_RVs:  # In order of definition, so parents come first.
-            if variable not in predictive and parents[variable] & chosen:
-                chosen.add(variable)
-    else:
-        chosen = _named(model, latent) - predictive
-    if not free - chosen - predictive:
-        raise InputError("every variable is latent, which leaves no parameter to estimate")
-    plain = [v for v in model.free_RVs if v not in chosen | predictive and not parents[v]]
-    offsets = tuple(v.name for v in plain if v.ndim and _is_normal(v))
+    latent = {*imputed, *cut_off} - predictive
     simulated = any(isinstance(v.owner.op, SimulatorRV) for v in model.basic_RVs)
-    return Roles(sides, constants, imputed, parents, chosen, predictive, offsets, simulated)
+    return Roles(sides, constants, imputed, parents, latent, predictive, simulated)
+
+
+def with_latent(
+    roles: Roles, source: Logps, data: Data, initial: Data, names: Sequence[str] | None
+) -> Roles:
+    """`roles` with the latent variables that are named, or else with those of the default rule."""
+    model, parents = source.model, roles.parents
+    free = [v for v in model.free_RVs if v not in roles.predictive]
+    priors = [potential for potential, side in roles.sides.items() if side == "prior"]
+    effects = Effects(source, data, initial, [*model.observed_RVs, *roles.evidence], priors)
+
+    def with_descendants(chosen: set[Var]) -> set[Var]:
+        return chosen | {v for v in free if parents[v] and _closure([v], parents) & chosen}
+
+    if names is not None:
+        chosen = _named(model, names) - roles.predictive
+    else:
+        plain, children = ([v for v in free if bool(parents[v]) == has] for has in (False, True))
+        chosen = with_descendants(roles.latent | effects.hierarchical(plain, children))
+        informed = _closure([*model.observed_RVs, *roles.evidence], parents)
+        others = [v for v in free if v in informed - chosen]
+        for variable in effects.by_row(others) if len(others) > 1 and not roles.simulated else ():
+            more = with_descendants(chosen | {variable})
+            chosen = more if informed - more else chosen
+    if not set(free) - chosen:
+        raise InputError("every variable is latent, which leaves no parameter to estimate")
+    coefficients = cache(
+        partial(effects.coefficients, [v for v in free if v not in chosen], chosen)
+    )
+    return replace(roles, latent=chosen, coefficients=coefficients)
 
 
 def _marks(model: pm.Model, given: Mapping[str, str]) -> dict[Var, str | None]:
@@ -144,7 +177,3 @@ def _restricts(variable: Var, model: pm.Model) -> bool:
         return False
     scratch, twin = pm.Model(model=None), variable.owner.clone().outputs[variable.index]
     return type(transform) is not type(scratch.rvs_to_transforms[scratch.register_rv(twin, "x")])
-
-
-def _is_normal(variable: Var) -> bool:
-    return "normal" in str(getattr(variable.owner.op, "name", "")).lower()

@@ -30,6 +30,7 @@ class Form:
     any_data: bool = False  # constraints and kinks are kept even if these data cannot reach them
     plain: bool = False  # PyMC's graph, rewritten and evaluated by PyTensor alone
     differences: bool = False  # PyTensor's gradient is not used
+    restricted: bool = False  # the mean's coefficients are integrated out too, as for REML
 
 
 class Symbolic:
@@ -45,6 +46,7 @@ class Symbolic:
         self.source, self.roles, self.data, self.initial = source, roles, data, initial
         self.model, self.stand_ins, self.observed = source.model, source.stand_ins, source.observed
         self.form, self.plain, model = form, form.plain, source.model
+        self.integrated = roles.latent | (roles.coefficients() if form.restricted else set())
         self.vector = pt.vector("coordinates", dtype="float64")
         self.rng = random_generator_type("rng")
         effects = roles.predictive | (set() if form.centred else roles.latent)

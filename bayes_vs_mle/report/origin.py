@@ -91,6 +91,8 @@ def _options(
                 yield from (f"--{repeated[name]}", f"{key}={_words(key, each)}")
         elif name in ("latent", "profile") and (isinstance(value, bool) or not len(value)):
             yield from (f"--{name}", "all" if value else "none")
+        elif name == "reml":
+            yield from ["--reml"] * bool(value)
         else:
             yield from (f"--{name}", _words(name, value))
 

@@ -18,7 +18,7 @@ from bayes_vs_mle.results.variable import Variable
 
 _NUMBERS = ("value", "error", "low", "high")
 _MOST_LISTED = {"parameter": 250, "derived": 50, "latent": 20}
-_FIRST_FEW = 10
+_FIRST_FEW, _SAME = 10, 1e-12  # rows; a relative difference between draws
 _MOST_EXPLAINED = 12
 
 
@@ -53,9 +53,9 @@ def _codes(fit: Fit, estimates: Mapping[str, Estimate]) -> dict[str, str]:
     }
 
 
-def comparison_printout(record: Record, why: bool = False) -> Printout:
+def comparison_printout(record: Record, why: bool = False, effects: bool = False) -> Printout:
     """The table and the findings; with `why`, also the reasons that the answers differ."""
-    sections = [table_section(record)]
+    sections = [table_section(record, effects)]
     if record.findings:
         sections.append(Section("Findings", items=finding_items(record.findings)))
     facts: dict[str, object] = {
@@ -73,8 +73,9 @@ def comparison_printout(record: Record, why: bool = False) -> Printout:
     return Printout(sections, frame(record), facts)
 
 
-def table_section(record: Record) -> Section:
-    """The table, with notes on the sampling and on whatever it leaves out."""
+def table_section(record: Record, effects: bool = False) -> Section:
+    """The table, with notes on the sampling and on whatever it leaves out. With `effects`, it lists
+    those, and the entries that are constant or repeat another."""
     sampling = record.posterior.sampling
     # An exact value alone fits beside the estimate; with an error or an interval it needs a row.
     beside = bool(record.exact) and all(
@@ -84,15 +85,19 @@ def table_section(record: Record) -> Section:
     headers += ["ESS", "R-hat"] if sampling else []
     rows: list[Row] = []
     notes = [Item(_sampled(sampling))] if sampling else []
-    for variable in record.posterior.variables:
-        if variable.long:
-            continue
-        labels = variable.labels
-        if variable.size > _MOST_LISTED[variable.role]:
+    variables = [each for each in record.posterior.variables if not each.long]
+    hidden, spare = [each for each in variables if each.effect and not effects], list[str]()
+    for variable in sorted(variables, key=lambda each: (each.role != "parameter", each.effect)):
+        labels = [] if variable in hidden else variable.labels
+        if len(labels) > _MOST_LISTED[variable.role] and not variable.effect:
             labels = labels[:_FIRST_FEW] if variable.role == "parameter" else []
             notes.append(Item(_summarised(record, variable, len(labels))))
-        for label in labels:
+        redundant = [] if effects or not labels else _redundant(record, variable)
+        spare += redundant
+        for label in (each for each in labels if each not in redundant):
             rows += _rows(record, label, variable.integer, beside)
+    if hidden or spare:
+        notes.append(Item(_left_out(record, hidden, spare)))
     padded = [replace(r, cells=[*r.cells, *[""] * (len(headers) - len(r.cells))]) for r in rows]
     grid = Grid(headers, padded, words=["kind"], spare=["ESS", "R-hat"])
     return Section("", grid, notes)
@@ -173,6 +178,31 @@ def _summarised(record: Record, variable: Variable, shown: int) -> str:
         f"{variable.name} has {variable.size:,} {'latent ' * (variable.role == 'latent')}entries; "
         f"{listing}.{extent} The CSV and JSON tables hold them all."
     )
+
+
+def _redundant(record: Record, variable: Variable) -> list[str]:
+    """The entries of a derived matrix that are constant, or mirror another."""
+    if variable.role != "derived" or len(variable.shape) != 2 or not record.posterior.sampling:
+        return []
+    labels = np.reshape(variable.labels, variable.shape)
+    draws = np.array([record.posterior.sampling.of(label).ravel() for label in variable.labels])
+    draws, slack = draws.reshape(*variable.shape, -1), _SAME * abs(draws).max()
+    flags = np.ptp(draws, axis=2) <= slack
+    if len(labels) == len(labels.T) and (abs(draws - draws.swapaxes(0, 1)) <= slack).all():
+        flags |= np.tri(len(labels), k=-1, dtype=bool)
+    return labels[flags].tolist()
+
+
+def _left_out(record: Record, effects: Sequence[Variable], spare: Sequence[str]) -> str:
+    fit, parts = record.posterior if record.posterior.sampling else record.map, []
+    for variable in effects:
+        values = np.array([fit.estimates.get(at, Estimate()).value for at in variable.labels])
+        ends = [float(each(values)) for each in (np.min, np.max)]
+        span = " to ".join(number(end, (ends[1] - ends[0]) / 10) for end in ends)
+        parts.append(f"{variable.name} ({variable.size:,}{f', from {span}' * (ends[0] < ends[1])})")
+    sentences = [f"Effects not listed: {', '.join(parts)}."] * bool(parts)
+    sentences += [f"Constant or repeated, and not listed: {listed(spare)}."] * bool(spare)
+    return " ".join([*sentences, "Use with_effects() to list them."])
 
 
 def reasons(why: Why) -> Sequence[Item]:

@@ -21,6 +21,7 @@ FindingCode = Literal[
     "open_interval",
     "limit_not_found",
     "latent_integrated",
+    "approximation_bias",
     "unmarked_potential",
     "no_likelihood",
     "heavy_tail",

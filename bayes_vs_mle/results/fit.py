@@ -121,8 +121,12 @@ class Fit(Mapping[str, Estimate]):
     def __repr__(self) -> str:
         from bayes_vs_mle.results.digits import rounded
 
-        rows = [(label, rounded(e, noise=self.noise(label))) for label, e in self.estimates.items()]
+        listed = [x for v in self.variables if not (v.long or v.effect) for x in v.labels]
+        rows = [(label, rounded(self[label], noise=self.noise(label))) for label in listed]
         lines = [f"{k}: {r.value} ± {r.error} [{r.low}, {r.high}] {r.interval}" for k, r in rows]
+        lines += [
+            f"{v.name}: {v.size:,} effects" for v in self.variables if v.effect and not v.long
+        ]
         return for_stdout("\n".join([f"Fit({self.method})", *lines, *map(str, self.findings)]))
 
     def noise(self, label: str) -> Estimate:

@@ -10,7 +10,8 @@ Role = Literal["parameter", "latent", "derived"]
 
 @dataclass(frozen=True)
 class Variable:
-    """`long` marks an array as long as the data, which stays out of the default table."""
+    """`long` marks an array as long as the data, which stays out of the default table.
+    `effect` marks one that is, or is made from, variables that are integrated out."""
 
     name: str
     role: Role
@@ -18,6 +19,7 @@ class Variable:
     coords: tuple[tuple[Any, ...], ...]
     integer: bool = False
     long: bool = False
+    effect: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

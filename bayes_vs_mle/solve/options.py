@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import pymc as pm
 
+from bayes_vs_mle.bambi_models import as_pymc
 from bayes_vs_mle.catalogue.problem import Problem
 from bayes_vs_mle.errors import InputError, check_count, check_level
 from bayes_vs_mle.estimate import ProfileChoice
-from bayes_vs_mle.model import Density, verified_density
+from bayes_vs_mle.model import Density, Integration, verified_density
 from bayes_vs_mle.results.estimate import IntervalKind
 from bayes_vs_mle.runtime import quietly
 
-type Target = pm.Model | Problem
+if TYPE_CHECKING:
+    import bambi
+
+type Target = pm.Model | Problem | bambi.Model
 
 _LEAST_ESS, _MOST_ESS = 100, 100_000
 
@@ -29,6 +33,8 @@ class Arguments(TypedDict, total=False):
     profile: ProfileChoice
     interval: IntervalKind
     ess: int | None
+    integration: Integration
+    reml: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Options:
     profile: ProfileChoice = None
     interval: IntervalKind = "equal-tailed"
     ess: int | None = None  # None leaves each job its own: 1,000 for a single posterior
+    integration: Integration = "auto"
+    reml: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", check_level(self.level))
@@ -53,6 +61,10 @@ class Options:
                 raise InputError(f"ess must be from {_LEAST_ESS} to {_MOST_ESS:,}; got {ess:,}")
         if isinstance(self.profile, str):
             object.__setattr__(self, "profile", [self.profile])
+        if self.integration not in ("auto", "laplace"):
+            raise InputError(f"integration must be 'auto' or 'laplace'; got {self.integration!r}")
+        if self.reml not in (True, False):
+            raise InputError(f"reml must be True or False; got {self.reml!r}")
         if self.interval not in ("equal-tailed", "hdi"):
             raise InputError(f"interval must be 'equal-tailed' or 'hdi'; got {self.interval!r}")
 
@@ -64,10 +76,14 @@ def read_target(target: Target, options: Options) -> Density:
         start = {**(target.start or {}), **(start or {})}
         latent = target.latent if latent is None else latent
         target = target.model()
-    if not isinstance(target, pm.Model):
-        raise InputError(f"expected a pm.Model or a Problem; got {type(target).__name__}")
     with quietly():
-        density = verified_density(target, start=start, latent=latent, potentials=potentials)
+        if not isinstance(model := as_pymc(target), pm.Model):
+            kind = type(target).__name__
+            raise InputError(f"expected a pm.Model, a bambi.Model or a Problem; got {kind}")
+        chosen = {"start": start, "latent": latent, "potentials": potentials}
+        density = verified_density(model, integration=options.integration, **chosen)
+        if options.reml and (reason := density.why_not_restricted):
+            raise InputError(f"reml=True does not apply: {reason}")
     known = {*density.main.labels, *density.main.slices}
     for name in options.profile if isinstance(options.profile, Sequence) else ():
         if name not in known:

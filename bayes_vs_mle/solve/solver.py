@@ -163,6 +163,8 @@ class Solver:
     def _optimum(self, density: Density, method: Literal["mle", "map"]) -> Optimum:
         options, like = self.options, getattr(self._like, method, None)
         how = options.level, self.rng(method), options.profile, like, self._better[method]
+        if options.reml and method == "mle":
+            density = density.in_form(restricted=True)
         optimum = optimise(density, method, *how)
         if (solution := optimum.solution) is not None:
             # Beside a pole, differences cannot check a gradient.

@@ -23,5 +23,5 @@ def test_only_a_transform_of_the_users_own_keeps_a_forecast(forecast, is_dropped
     with pm.Model() as model:
         pm.Normal("y", a := pm.HalfNormal("a"), observed=1.0)
         forecast(a)
-    assert (model["x"] in read_roles(model, None, None).predictive) == is_dropped
+    assert (model["x"] in read_roles(model, None).predictive) == is_dropped
     assert model["x"].name == "x"

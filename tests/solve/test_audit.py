@@ -45,6 +45,7 @@ def test_a_random_model_is_right(seed):
     [
         pytest.param(101814, id="a limit far nearer to zero than a diverging estimate"),
         pytest.param(101061, id="a branch that only another parameter's profile finds"),
+        pytest.param(201383, id="a plateau far beyond a limit"),
         pytest.param(101501, id="a valley between two peaks"),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import isinf
+from math import inf, isinf
 from typing import Any
 
 import numpy as np
@@ -168,6 +168,11 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
             f"there is no finite {estimator}{also}. The data set a limit on one side only: quote "
             "it, or use a proper prior."
         )
+        if peaks := [each for each in fit.solution.rivals(inf) if each.is_isolated]:
+            message += (
+                f" A search from one start may stop at a local peak, whose log {objective} is "
+                f"lower by {fit.solution.best.value - peaks[0].value:.2g}."
+            )
         yield fit.finding("no_maximum", diverging + flat + following, message)
         return
     if flat:

@@ -28,6 +28,7 @@ _SAME_LOW = 2e-3  # Two that end this close are on one ridge.
 _FEW_PEAKS = 3  # of different heights; so few do not suggest that there are more
 _UNEQUAL_IMAGES = 3  # the highest, which are tried as starts
 _COLLAPSED = 1e-9  # a scale's share of its ordinary size, or of the data's
+_CLEAR_OF_BOUND = 2.0  # standard errors
 _MODERATE = 1e10  # A larger coordinate may itself lie in rounding error.
 _HARMONICS = (2, 1 / 2, 3, 1 / 3, 3 / 2, 2 / 3)
 _LAST_DIGITS = 1e-12  # of the observations; beside a collapse, a scale so small is that collapse
@@ -43,6 +44,7 @@ class SearchBudget:
     most_extensions: int = 4  # of that time
     large_size: int = 100  # parameters, about which that time shrinks to a quarter
     costly_seconds: float = 3.5  # If the first ascent took longer, even two more may be skipped.
+    settled_seconds: float = 0.1  # If a mixed model's took longer, it may need no more.
     starts: int = 6
     for_each_found: int = 8  # further starts
     if_doubtful: int = 12
@@ -70,14 +72,14 @@ class Multistart:
         """Search from the model's start, or from `hints`: maxima of a similar objective."""
         for hint in hints:
             if self._objective.allows(hint.point):
-                self.maximise_from("a similar fit's maximum", hint.point, hint.basis)
+                self.maximise_from("an earlier maximum", hint.point, hint.basis)
         if not (self.maxima and self.maxima[0].converged):
             start = self.ordinary
             self._try("Levenberg-Marquardt", self._starts.least_squares(start, "lm"))
             if self.maxima and self._is_doubtful():  # as when two exponentials merge
                 self._try("a trust region", self._starts.least_squares(start, "trf"))
             self._try("the start", start)
-        if self._budget.explore:
+        if self._budget.explore and not self._is_settled():
             self._explore()
             self._add_images()
         if (best := self.maxima[0]).status == "stalled":
@@ -102,7 +104,7 @@ class Multistart:
             return replace(
                 found, status="unbounded" if flags.any() else "imprecise", collapsed=flags
             )
-        if (stalled := found.status == "stalled") or found.is_constrained:
+        if (stalled := found.status in ("stalled", "imprecise")) or found.is_constrained:
             flags = numerics.pole_at(self._objective, found.point, self.ordinary, stalled)
             if flags.any():
                 return replace(found, status="unbounded", collapsed=flags, hessian=None)
@@ -140,6 +142,18 @@ class Multistart:
         flags[[index for index, is_resolved in scanned.items() if not is_resolved]] = True
         confirmed = sum(value > top - _SAME_TOP for value in self._reached) > 1
         return flags | (self._still_finding and not (scanned or confirmed))
+
+    def _is_settled(self) -> bool:
+        """A large mixed model's other maxima lie where a scale is zero, and a regular one that is
+        far from there has no rival worth the time."""
+        best, marginal = self.maxima[0], self._marginal
+        if marginal.integrator is None or marginal.seconds_spent < self._budget.settled_seconds:
+            return False
+        gaps = abs(best.point - self._objective.nearer_bound(best.point))
+        is_clear = (gaps > _CLEAR_OF_BOUND * np.linalg.norm(best.basis, axis=1)).all()
+        is_regular = best.converged and best.is_isolated and best.is_smooth
+        is_inside = is_clear and not self._objective.on_bound(best.point).any()
+        return is_regular and is_inside and marginal.is_mixed_model(best.point)
 
     def _explore(self) -> None:
         budget, size, starts = self._budget, self._objective.size, self._starts

@@ -74,7 +74,8 @@ def optimise(
     try:
         marginal, hints = _prepared(Marginal(density, method, log), known, rng)
         for _ in range(_MOST_REFINEMENTS):
-            search = Multistart(marginal, rng, SearchBudget(explore=not known or known.is_rugged))
+            budget = SearchBudget(explore=not known or known.is_rugged)
+            search = Multistart(marginal := marginal.sequential(), rng, budget)
             search.run(hints)
             for point in better:
                 search.maximise_from("another method's higher point", point)
@@ -106,7 +107,8 @@ def _prepared(
     if marginal.integrator is None:
         return marginal, hints
     if not hints:
-        hints = (ascend(marginal.objective, Starts(marginal, rng).feasible(), _PILOT),)
+        path = marginal.sequential()
+        hints = (ascend(path.objective, Starts(path, rng).feasible(), _PILOT),)
         marginal.log.record("a first ascent", f"ended at {hints[0].value:.8g}")
     return marginal.at(hints[0].point), hints
 

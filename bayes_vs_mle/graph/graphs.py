@@ -113,7 +113,8 @@ def substitute(outputs: Sequence[Var], replacements: Mapping[Var, Var]) -> list[
 def stabilised(outputs: Sequence[Var], plain: bool = False) -> list[Var]:
     """Rewrite into forms such as softplus, which must happen before differentiating. With `plain`,
     by PyMC's and PyTensor's rules alone."""
-    as_switches = in2out(local_check_parameter_to_ninf_switch)
+    first = [] if plain else [rewrites.log_before_joining]
+    as_switches = in2out(local_check_parameter_to_ninf_switch, *first)
     checked = rewrite_graph(list(outputs), include=_INLINE, custom_rewrite=as_switches, clone=True)
     ours = None if plain else in2out(rewrites.choose_before_evaluating)
     return _rewritten(checked, ("canonicalize", "stabilize"), ours)

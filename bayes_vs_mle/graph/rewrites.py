@@ -6,7 +6,9 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
 from pytensor.graph.rewriting.basic import node_rewriter
-from pytensor.scalar.math import Softplus
+from pytensor.graph.traversal import toposort
+from pytensor.scalar.math import Sigmoid, Softplus
+from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.special import LogSumExp
 
@@ -27,6 +29,20 @@ def choose_before_evaluating(fgraph: Any, node: Any) -> list[Any] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), which halves a Bernoulli likelihood's cost."""
     result = _chosen_first(*node.inputs)
     return [result] if result is not None and result.type == node.outputs[0].type else None
+
+
+@node_rewriter([pt.log])
+def log_before_joining(fgraph: Any, node: Any) -> list[Any] | None:
+    """A mixture's weights are stacked before their logarithm is taken. That hides log(1 - sigmoid)
+    from PyTensor's rules, and the gradient is NaN once the sigmoid rounds to one."""
+    joined = node.inputs[0].owner
+    if joined is None or not isinstance(joined.op, Join | MakeVector):
+        return None
+    kinds = (getattr(each.op, "scalar_op", None) for each in toposort(joined.inputs))
+    if node.inputs[0].type.dtype != "float64" or not any(isinstance(x, Sigmoid) for x in kinds):
+        return None
+    result = joined.op(*map(pt.log, joined.inputs))
+    return [result] if node.outputs[0].type.is_super(result.type) else None
 
 
 def has_moving_ceiling(node: Any) -> bool:

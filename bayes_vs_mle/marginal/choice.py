@@ -39,5 +39,5 @@ def _chosen(density: Density, name: ObjectiveName, errors: ModelErrors) -> Integ
     laplace = Laplace(
         whole, Modes.of(whole.joint), start if basis is None else np.zeros(len(start))
     )
-    is_wanted = density.roles.integration == "auto" and Quadrature.suits(laplace)
-    return Quadrature(laplace) if is_wanted else laplace
+    is_fixed = density.roles.integration == "laplace"
+    return Quadrature(laplace, is_fixed=is_fixed) if Quadrature.suits(laplace) else laplace

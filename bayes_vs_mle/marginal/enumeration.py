@@ -146,6 +146,12 @@ class Enumeration:
     def near(self, point: Vector) -> "Enumeration":
         return self
 
+    def sequential(self) -> "Enumeration":
+        return self
+
+    def is_mixed_model(self, point: Vector) -> bool:
+        return False
+
     def refined(self, points: Sequence[Vector], tolerance: float) -> "Enumeration":
         return self
 

@@ -76,7 +76,8 @@ class Conditional(Protocol):
 
 
 class Integrator(Protocol):
-    """The log density of the parameters alone. No result may depend on earlier calls."""
+    """The log density of the parameters alone. Earlier calls may change the rounding of a
+    result only if it is `sequential`."""
 
     description: str  # completes "... is integrated out" in the `latent_integrated` finding
     seconds: float  # estimated, for one gradient
@@ -93,6 +94,12 @@ class Integrator(Protocol):
 
     def near(self, point: Vector) -> "Integrator":
         """The same integral, prepared for many calls close to `point`."""
+
+    def sequential(self) -> "Integrator":
+        """The same integral, for one caller whose points each lie near the last."""
+
+    def is_mixed_model(self, point: Vector) -> bool:
+        """Whether it is a generalised linear mixed model, as far as can be seen at `point`."""
 
     def refined(self, points: Sequence[Vector], tolerance: float) -> "Integrator":
         """One whose error at these points is within `tolerance`, or else the best that is

@@ -27,8 +27,8 @@ _PATTERN_TOLERANCE = 1e-3
 
 
 class Laplace:
-    """An `Integrator`. Newton's method seeks û from each of `guesses` in turn, and never from the
-    last call's result, which would make a value depend on the calls before it."""
+    """An `Integrator`. Newton's method seeks û from each of `guesses` in turn. A `sequential` one
+    first tries the last mode, if the density was concave there and so is unlikely to have two."""
 
     def __init__(self, whole: Whole, modes: Modes, *guesses: Vector) -> None:
         self.whole, self.modes, self._joint, self._guesses = whole, modes, modes.joint, guesses
@@ -38,12 +38,22 @@ class Laplace:
         colours, iterations = len(modes.seeds), 1 if self.is_exact else _USUAL_ITERATIONS
         each = colours * self._joint.newton_seconds + modes.equations.seconds + _OVERHEAD_SECONDS
         self.seconds = (iterations + 2) * each
+        self._last: list[Vector] | None = None
         self._mode_at = lru_cache(maxsize=1)(self._find_mode)
 
     def near(self, point: Vector) -> "Laplace":
         if (mode := self.conditional(point)) is None:
             return self
         return Laplace(self.whole, self.modes, mode.effects, self._guesses[-1])
+
+    def sequential(self) -> "Laplace":
+        other = Laplace(self.whole, self.modes, *self._guesses)
+        other._last = None if self.is_exact else []
+        return other
+
+    def is_mixed_model(self, point: Vector) -> bool:
+        is_plain = self._joint.is_linear and not self.whole.density.may_be_periodic
+        return bool(is_plain and (mode := self.conditional(point)) and mode.is_concave)
 
     def refined(self, points: Sequence[Vector], tolerance: float) -> Integrator:
         return self
@@ -54,7 +64,10 @@ class Laplace:
     def _find_mode(self, parameters: bytes) -> Mode | None:
         with suppress(*NUMERICAL_FAILURES):
             if (linear := self.whole.linear(np.frombuffer(parameters))) is not None:
-                return self.modes.find(linear, self._guesses)
+                mode = self.modes.find(linear, (*(self._last or ()), *self._guesses))
+                if mode and self._last is not None:
+                    self._last = [mode.effects] * mode.is_concave
+                return mode
         return None
 
     def value(self, point: Vector) -> float:

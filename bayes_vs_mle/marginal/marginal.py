@@ -23,7 +23,6 @@ MOST_PARAMETERS = 2500
 SETTLED = 1e-5  # the error of an integral, in log density
 # The optimiser's own work for each evaluation, estimated: fixed, and for each entry of its basis.
 _STEP_SECONDS, _BASIS_SECONDS = 3e-5, 3e-9
-_MOST_DIFFERENCING = 0.02  # estimated seconds, for an integral's gradient
 _MOST_PROBED, _BESIDE_CLIFF = 20, 1e-6  # coordinates; a relative step
 
 
@@ -53,6 +52,13 @@ class Marginal:
     def near(self, point: Vector) -> "Marginal":
         """The same objective, quicker close to `point`."""
         return self._with(self.integrator and self.integrator.near(self._whole(point)))
+
+    def sequential(self) -> "Marginal":
+        """The same objective but for rounding, quicker along one caller's path."""
+        return self._with(self.integrator and self.integrator.sequential())
+
+    def is_mixed_model(self, point: Vector) -> bool:
+        return self.integrator is not None and self.integrator.is_mixed_model(self._whole(point))
 
     def refined(self, points: Sequence[Vector], tolerance: float = SETTLED) -> "Marginal":
         """With an integral that is accurate at these points, as far as that is affordable. It is
@@ -186,8 +192,6 @@ class Marginal:
         exact: Any
         if integrator is not None:
             value, exact = map(self._counted, (integrator.value, integrator.value_and_gradient))
-            if integrator.seconds * len(self.kept) > _MOST_DIFFERENCING and self._is_smooth:
-                exact = _unless_overflowing(exact, self.kept)
             return self._of_kept(value, exact, integrator.seconds)
         value = self._counted(self.errors.deferred(density.value(self.name)))
         exact = density.value_and_gradient(self.name)
@@ -195,11 +199,6 @@ class Marginal:
         exact = exact and self._counted(self.errors.deferred(exact))
         found = self._of_kept(value, exact, seconds)
         return replace(found, constraints=self._constraints(found.value))
-
-    @property
-    def _is_smooth(self) -> bool:
-        density = self.density
-        return not density.integer.any() and density.value_and_gradient(self.name) is not None
 
     def _counted(self, function: Function) -> Function:
         def counted(*arguments: Any) -> Any:
@@ -254,13 +253,3 @@ class Marginal:
             return (slopes, *rest)
 
         return Constraints(sides, lagrangian)
-
-
-def _unless_overflowing(function: Function, kept: Vector) -> Function:
-    """A point where the gradient overflows is avoided, since differences would cost too much."""
-
-    def guarded(point: Vector) -> tuple[float, Vector]:
-        value, gradient = function(point)
-        return value if np.isfinite(gradient[kept]).all() else -inf, gradient
-
-    return guarded

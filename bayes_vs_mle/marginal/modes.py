@@ -37,6 +37,11 @@ class Mode:
     weights: Vector  # the entries of V
     factor: Factor
 
+    @property
+    def is_concave(self) -> bool:
+        """Whether each term is, in the one predictor that it has."""
+        return len(self.weights) == len(self.eta) and bool((self.weights >= 0).all())
+
     def solve(self, vector: Vector) -> Vector:
         return self.factor.root(self.factor.transposed_root(vector))
 

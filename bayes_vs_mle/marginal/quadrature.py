@@ -53,11 +53,13 @@ class _Sum:
 
 
 class Quadrature:
-    """An `Integrator`, with the `rung`-th rule. The first has one node, and so is Laplace's."""
+    """An `Integrator`, with the `rung`-th rule. The first has one node, and so is Laplace's.
+    One that `is_fixed` is never refined."""
 
     is_exact = False
 
-    def __init__(self, laplace: Laplace, rung: int = 0) -> None:
+    def __init__(self, laplace: Laplace, rung: int = 0, is_fixed: bool = False) -> None:
+        self._is_fixed = is_fixed
         self._laplace, self._modes, self._joint = laplace, laplace.modes, laplace.modes.joint
         self._rung, self._count = rung, (*_HERMITE, *_TRAPEZOID)[rung]
         self._width = int(self._modes.places.max()) + 1
@@ -68,6 +70,7 @@ class Quadrature:
         self.description = self.description if rung else laplace.description
         self._sum_at = lru_cache(maxsize=1)(self._summed)
         self.conditional, self.verify = laplace.conditional, laplace.verify
+        self.is_mixed_model = laplace.is_mixed_model
 
     @classmethod
     def suits(cls, laplace: Laplace) -> bool:
@@ -84,7 +87,10 @@ class Quadrature:
         return self._laplace.seconds + 3 * self._value_seconds
 
     def near(self, point: Vector) -> "Quadrature":
-        return Quadrature(self._laplace.near(point), self._rung)
+        return Quadrature(self._laplace.near(point), self._rung, self._is_fixed)
+
+    def sequential(self) -> "Quadrature":
+        return Quadrature(self._laplace.sequential(), self._rung, self._is_fixed)
 
     @cached_property
     def _finer(self) -> "Quadrature | None":
@@ -96,7 +102,7 @@ class Quadrature:
     def refined(self, points: Sequence[Vector], tolerance: float) -> "Quadrature":
         """A rule has settled if the next two agree with it; one may do so by chance."""
         rule = self
-        for point in points:
+        for point in () if self._is_fixed else points:
             while finer := rule._finer:
                 value, others = rule.value(point), (finer, finer._finer or finer)
                 if value == -inf or all(abs(x.value(point) - value) < tolerance for x in others):
@@ -105,8 +111,10 @@ class Quadrature:
         return rule
 
     def error(self, point: Vector) -> float:
-        if self._finer:
-            return self._finer.value(point) - self.value(point)
+        if finer := self._finer:
+            while self._is_fixed and finer._count < _TRAPEZOID[1] and finer._finer:
+                finer = finer._finer
+            return finer.value(point) - self.value(point)
         if not self._rung:
             return self._laplace.error(point)
         return self.value(point) - Quadrature(self._laplace, self._rung - 1).value(point)

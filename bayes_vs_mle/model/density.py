@@ -153,13 +153,17 @@ class Density:
         """Each angle's period, and 0 for every other coordinate."""
         low, high = self._declared
         is_parameter = ~(self.integer | self.latent | self.predictive)
-        if self.roles.simulated or not self.blueprint.objectives.may_be_periodic:
+        if self.roles.simulated or not self.may_be_periodic:
             return np.zeros(self.size)
         values = [safe_value(self.value(name)) for name in ("map", "mle")]
         with np.errstate(all="ignore"):
             return periods(
                 values, self.jittered(self.start), low, np.where(is_parameter, high, low)
             )
+
+    @property
+    def may_be_periodic(self) -> bool:
+        return self.blueprint.objectives.may_be_periodic
 
     def centred_on(self, centres: Vector) -> "Density":
         """With each angle's range centred as given; NaN leaves a coordinate as it is."""

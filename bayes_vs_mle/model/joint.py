@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from pytensor.graph.traversal import toposort
 from scipy import sparse
 
 from bayes_vs_mle import graph
@@ -76,6 +77,14 @@ class Joint:
     def is_quadratic(self) -> bool:
         """If so, the latent variables are exactly normal given the parameters."""
         return bool((found := self._programs.derivatives) and found.is_quadratic)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether b and the factors of A are affine in the parameters, as in a mixed model."""
+        outputs = self._inner.outputs[1:]
+        moved = graph.dependents(outputs, self._inner.inputs, by_value=True)
+        nodes = (node for node in toposort(outputs) if node.outputs[0] in moved)
+        return all(graph.is_linear(node, moved, moved) for node in nodes)
 
     @cached_property
     def curvature_pattern(self) -> sparse.csr_array:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.distributions.transforms import ZeroSumTransform
 from pytensor.compile.ops import FromFunctionOp
 from pytensor.tensor.random.basic import NormalRV
 
@@ -122,6 +123,15 @@ class Objectives:
         self._parts[term].append(smooth)
         bijector = symbolic.bijectors.get(variable)
         boxed = bijector is not None and (bijector.implies_support or term == "latent")
+        if term == "latent" and isinstance(
+            symbolic.model.rvs_to_transforms.get(variable), ZeroSumTransform
+        ):
+            own = graph.dependents(
+                [x.holds for x in requirements], [symbolic.pieces[variable]], True
+            )
+            requirements = [
+                x for x in requirements if x.holds not in own
+            ]  # The transform sees to it.
         fixed = []
         for needed in requirements:
             if not symbolic.depends_on_parameters(needed.holds):

@@ -97,7 +97,11 @@ def with_latent(
         chosen = _named(model, names) - roles.predictive
     else:
         plain, children = ([v for v in free if bool(parents[v]) == has] for has in (False, True))
-        chosen = with_descendants(roles.latent | effects.hierarchical(plain, children))
+        # States that follow one another form a hidden chain, the first one included.
+        states = {v for v in free if v.owner.op.name in ("bernoulli", "categorical")}
+        chains = {x for v in free if "int" in v.dtype for x in parents[v] & states}
+        chains = chains if set(free) - with_descendants(chains) else set()
+        chosen = with_descendants(roles.latent | chains | effects.hierarchical(plain, children))
         informed = _closure([*model.observed_RVs, *roles.evidence], parents)
         others = [v for v in free if v in informed - chosen]
         for variable in effects.by_row(others) if len(others) > 1 and not roles.simulated else ():

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy import int64
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import spilu
 
 from bayes_vs_mle.numerics.differences import Matrix, Vector
-from bayes_vs_mle.numerics.kernels import kernel
+from bayes_vs_mle.numerics.kernels import kernel, unsigned
 
 MOST_ENTRIES = 20_000_000
 _HUB = 10  # times the root of the size: a column with more entries goes last
@@ -37,7 +38,7 @@ class Elimination:
     end: Vector
     rows: Vector
     lead: int
-    by_row: tuple[Vector, Vector, Vector]
+    by_row: tuple[Vector, ...]
     seconds: float  # estimated, for one factorisation
 
     @cached_property
@@ -47,7 +48,7 @@ class Elimination:
     @cached_property
     def columns(self) -> Vector:
         """That of each stored entry."""
-        size, counts = len(self.order), self.end - self.begin
+        size, counts = len(self.order), (self.end - self.begin).astype(int)
         counts[self.lead :] = size - self.lead
         return np.repeat(np.arange(size, dtype=np.int32), counts)
 
@@ -101,14 +102,16 @@ def plan_elimination(pattern: sparse.csr_array) -> Elimination:
     counts[lead:] = size - lead
     end = np.cumsum(counts)
     begin = end - counts + np.maximum(np.arange(size) - lead, 0)
-    rows, by_column = np.zeros(end[-1], np.int32), np.argsort(columns, kind="stable")
+    rows, by_column = np.zeros(end[-1], np.uint32), np.argsort(columns, kind="stable")
     places = np.empty(len(columns), np.int64)
     places[by_column] = np.arange(len(columns)) + columns[by_column] + 1
     rows[begin[:lead]] = np.arange(lead)
     rows[places] = np.repeat(np.arange(size), np.diff(starts))
     rows[lead + len(columns) :] = np.tile(np.arange(lead, size), size - lead)
-    by_row = starts, columns, places
-    return Elimination(order, begin, end, rows, lead, by_row, STEP_SECONDS * (work[lead] + end[-1]))
+    begin, end, *by_row = map(unsigned, (begin, end, starts, columns, places))
+    return Elimination(
+        order, begin, end, rows, lead, tuple(by_row), STEP_SECONDS * (work[lead] + end[-1])
+    )
 
 
 def _minimum_degree(pattern: sparse.csr_array) -> Vector:
@@ -171,15 +174,15 @@ def _eliminate(
     """Factorise the columns before `lead`, and leave their Schur complement in the others."""
     work = np.zeros(len(begin))
     for column in range(len(begin)):
-        for at in range(starts[column], starts[column + 1]):
+        for at in range(int64(starts[column]), int64(starts[column + 1])):
             entry = stored[places[at]]
-            for below in range(places[at], end[columns[at]]):
+            for below in range(int64(places[at]), int64(end[columns[at]])):
                 work[rows[below]] += entry * stored[below]
         pivot = stored[begin[column]] - work[column] if column < lead else 1.0
         if not 0 < pivot < np.inf:
             return False
         scale = pivot**-0.5
-        for at in range(begin[column], end[column]):
+        for at in range(int64(begin[column]), int64(end[column])):
             stored[at] = (stored[at] - work[rows[at]]) * scale
             work[rows[at]] = 0.0
     return True
@@ -192,13 +195,13 @@ def _substitute(
     if transposed:
         for column in range(len(begin) - 1, -1, -1):
             total = vector[column]
-            for at in range(begin[column] + 1, end[column]):
+            for at in range(int64(begin[column]) + 1, int64(end[column])):
                 total -= factor[at] * vector[rows[at]]
             vector[column] = total / factor[begin[column]]
         return
     for column in range(len(begin)):
         entry = vector[column] = vector[column] / factor[begin[column]]
-        for at in range(begin[column] + 1, end[column]):
+        for at in range(int64(begin[column]) + 1, int64(end[column])):
             vector[rows[at]] -= factor[at] * entry
 
 
@@ -208,16 +211,16 @@ def _takahashi(
 ) -> None:
     """Fill in the columns before `lead`, given the inverse in the others."""
     for column in range(lead - 1, -1, -1):
-        first, last = begin[column] + 1, end[column]
+        first, last = int64(begin[column]) + 1, int64(end[column])
         for at in range(first, last):
             inverse[at] = 0.0
         for at in range(first, last):
-            other, entry = rows[at], factor[at]
-            place = begin[other]
+            other, entry = int64(rows[at]), factor[at]
+            place = int64(begin[other])
             total = inverse[place] * entry
             for below in range(at + 1, last):
                 if other >= lead:
-                    place = begin[other] + rows[below] - other
+                    place = int64(begin[other]) + int64(rows[below]) - other
                 while rows[place] != rows[below]:
                     place += 1
                 total += inverse[place] * factor[below]

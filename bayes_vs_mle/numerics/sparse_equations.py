@@ -7,6 +7,7 @@ enter as an update of low rank: H = L (I + Q diag(gains) Q') L', with orthonorma
 from functools import cached_property
 
 import numpy as np
+from numpy import int64
 from scipy import sparse
 
 from bayes_vs_mle.numerics.cholesky import (
@@ -17,7 +18,7 @@ from bayes_vs_mle.numerics.cholesky import (
 )
 from bayes_vs_mle.numerics.colouring import row_numbers
 from bayes_vs_mle.numerics.differences import Matrix, Vector
-from bayes_vs_mle.numerics.kernels import kernel
+from bayes_vs_mle.numerics.kernels import kernel, unsigned
 
 _LONG_ROW, _MOST_LONG = 200, 20  # entries; rows
 _MOST_PRODUCTS = 4e9  # in A' V A
@@ -46,9 +47,7 @@ class SparseEquations:
         self.solve_seconds = STEP_SECONDS * float((plan.end - plan.begin).sum() + 5 * len(plan.end))
         by_column, columns = sparse.csc_array(short)[:, plan.order], plan.rank[design.indices]
         arrays = by_column.indptr, by_column.indices, by_column.data - 1, design.indptr, columns
-        self.indices = [
-            each.astype(np.int64) for each in (*arrays, weights.indptr, weights.indices)
-        ]
+        self.indices = [unsigned(each) for each in (*arrays, weights.indptr, weights.indices)]
 
     @cached_property
     def mirror(self) -> Vector:
@@ -179,14 +178,14 @@ def _products(
     work, backwards = np.zeros(len(begin)), len(of_design) > 0
     for column in range(len(begin)):
         if backwards:
-            for at in range(begin[column], end[column]):
+            for at in range(int64(begin[column]), int64(end[column])):
                 work[rows[at]] = stored[at] if rows[at] == column else 2 * stored[at]
-        for at in range(column_starts[column], column_starts[column + 1]):
-            row, own = column_rows[at], column_places[at]
-            for link in range(weight_starts[row], weight_starts[row + 1]):
-                other, scale = weight_columns[link], design[own] * weights[link]
+        for at in range(int64(column_starts[column]), int64(column_starts[column + 1])):
+            row, own = int64(column_rows[at]), column_places[at]
+            for link in range(int64(weight_starts[row]), int64(weight_starts[row + 1])):
+                other, scale = int64(weight_columns[link]), design[own] * weights[link]
                 total = 0.0
-                for entry in range(row_starts[other], row_starts[other + 1]):
+                for entry in range(int64(row_starts[other]), int64(row_starts[other + 1])):
                     target = row_columns[entry]
                     if target < column:
                         continue
@@ -199,6 +198,6 @@ def _products(
                     of_weights[link] += total * design[own]
                     of_design[own] += total * weights[link]
         if not backwards:
-            for at in range(begin[column], end[column]):
+            for at in range(int64(begin[column]), int64(end[column])):
                 stored[at] = work[rows[at]]
                 work[rows[at]] = 0.0

@@ -97,8 +97,10 @@ class Solver:
             solved = vars(self)
             for method, other in (("map", "mle"), ("mle", "map")):
                 if other in solved and (solution := solved[other].solution):
-                    peaks = np.array([each.point for each in solution.maxima])
-                    self._is_refuted(method, solution.marginal.fill(peaks))
+                    peaks = [each.point for each in solution.maxima if each.status != "unbounded"]
+                    self._is_refuted(
+                        method, solution.marginal.fill(np.array(peaks)) if peaks else None
+                    )
             if "posterior" in solved:
                 self._is_refuted("mle", _spread_out(solved["posterior"]))
 

@@ -4,10 +4,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import optimize, special, stats
+from scipy import optimize, sparse, special, stats
 
-from bayes_vs_mle.marginal import IntractableError, Marginal
-from bayes_vs_mle.marginal.blocks import Blocks
+from bayes_vs_mle.marginal import Marginal
+from bayes_vs_mle.model import Joint, MismatchError
 from bayes_vs_mle.model.reading import read_density
 
 ROWS = np.arange(24)
@@ -20,7 +20,7 @@ def marginal(likelihood, crossed=False):
         mean, scale = pm.Normal("mean"), pm.HalfNormal("scale")
         mean += pm.Normal("u", 0, scale, shape=6)[ROWS % 6]
         likelihood(mean + pm.Normal("v", 0, scale, shape=4)[ROWS // 6] if crossed else mean)
-    return Marginal(read_density(model), "mle")
+    return Marginal(read_density(model, integration="laplace"), "mle")
 
 
 def normal(mean):
@@ -42,7 +42,7 @@ def test_it_is_exact_for_normal_effects(crossed):
         # The coordinates of normal effects are standardised.
         spread = np.linalg.inv(np.eye(design.shape[1]) + scale**2 * design.T @ design)
         given = found.conditional(point)
-        factor = given.factor().toarray()[2:]
+        factor = given.spread.matrix().toarray()
         np.testing.assert_allclose(factor @ factor.T, spread, atol=1e-12)
         np.testing.assert_allclose(given.point[2:], spread @ design.T @ (DATA - mean) * scale)
 
@@ -85,27 +85,31 @@ def test_an_integrator_prepared_near_a_point_gives_the_same_integral():
         assert near.objective.value(point) == pytest.approx(found.objective.value(point), abs=1e-7)
 
 
-def test_blocks_are_read_from_products_alone():
-    hessian = -np.eye(7)
-    for pair in ([1, 4], [4, 6], [2, 3]):
-        hessian[pair, pair[::-1]] = 0.3
-    apart = Blocks(np.arange(7) > 0, np.arange(6))
-    assert not apart.fit(apart.hessians(hessian.dot), hessian.dot)
-    blocks = apart.joined(hessian.dot)
-    assert [index.tolist() for index in blocks.indices] == [[[5]], [[2, 3]], [[1, 4, 6]]]
-    found = blocks.hessians(hessian.dot)
-    assert blocks.fit(found, hessian.dot)
-    np.testing.assert_array_equal(blocks.assembled(found).toarray()[1:], hessian[1:, 1:])
-    with pytest.raises(IntractableError, match="300 of them are linked"):
-        Blocks(np.ones(300, bool), np.zeros(300, int))
+@pytest.mark.parametrize("crossed", [False, True])
+def test_a_sequential_integrator_gives_the_same_integral(crossed):
+    found = marginal(poisson, crossed)
+    path = found.sequential()
+    for point in POINTS:
+        assert path.objective.value(point) == pytest.approx(found.objective.value(point), abs=1e-7)
 
 
-def test_a_hint_saves_products_and_changes_nothing():
-    latent, calls = np.ones(60, bool), []
-    pairs, fewer = (np.kron(np.eye(30), [[-1, 0.3], [0.3, -1]]) for _ in range(2))
-    fewer[[0, 1], [1, 0]] = 0
-    apart = Blocks(latent, np.arange(60))
-    hinted = apart.joined(lambda v: calls.append(v) or fewer @ v, apart.joined(pairs.dot))
-    assert len(calls) == 3
-    for found, expected in zip(hinted.indices, apart.joined(fewer.dot).indices, strict=True):
-        np.testing.assert_array_equal(found, expected)
+def test_the_estimated_error_is_near_the_true_one():
+    found = marginal(poisson)
+    for point in POINTS:
+        counts = np.bincount(ROWS % 6, DATA)[:, None]
+        eta = point[0] + point[1] * (nodes := np.linspace(-9, 9, 4001))
+        logs = counts * eta - 4 * np.exp(eta) + stats.norm.logpdf(nodes) + np.log(18 / 4000)
+        exact = special.logsumexp(logs, axis=1).sum() - special.gammaln(DATA + 1).sum()
+        error = found.integrator._laplace.error(found.fill(point))
+        assert error == pytest.approx(exact - found.objective.value(point), rel=0.1, abs=5e-4)
+
+
+def test_a_pattern_that_misses_a_link_is_caught(monkeypatch):
+    def neighbours(mean):
+        pm.Normal("y", mean * mean[::-1], 1, observed=DATA)
+
+    diagonal = property(lambda self: sparse.eye_array(self.pattern.shape[0], format="csr"))
+    marginal(neighbours).verify(POINTS[0])
+    monkeypatch.setattr(Joint, "curvature_pattern", diagonal)
+    with pytest.raises(MismatchError, match="Hessian"):
+        marginal(neighbours).verify(POINTS[0])

@@ -25,15 +25,13 @@ def hierarchy(centred):
 
 @pytest.mark.parametrize("centred", [True, False])
 def test_hierarchy(centred):
-    fit = bvm.fit_mle(hierarchy(centred), latent=None if centred else ["z"])
+    fit = bvm.fit_mle(hierarchy(centred))
     assert [fit["mu"].value, fit["tau"].value] == close([0, 2], abs=1e-7)
     assert codes(fit) == {"latent_integrated"}
 
 
-def test_an_unmarked_offset_gets_the_suggestion():
-    (finding,) = bvm.fit_mle(hierarchy(centred=False)).findings
-    assert finding.code == "not_unique"
-    assert "latent=['z']" in finding.message
+def test_an_empty_list_maximises_over_everything():
+    assert codes(bvm.fit_mle(hierarchy(centred=False), latent=[])) == {"not_unique"}
 
 
 def test_the_hierarchys_posterior_matches_quadrature():
@@ -77,7 +75,7 @@ def test_two_thousand_poisson_groups_match_quadrature():
         return -special.logsumexp(totals * rates - 4 * np.exp(rates) - nodes**2 / 2, axis=1).sum()
 
     known, fit = optimize.minimize(cost, [2, 0.6], method="Nelder-Mead").x, bvm.fit_mle(model)
-    assert [fit["a"].value, fit["tau"].value] == close(list(known), 0, 2e-3)
+    assert [fit["a"].value, fit["tau"].value] == close(list(known), 0, 2e-4)
 
 
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
@@ -89,26 +87,21 @@ def test_missing_values_do_not_shrink_the_scatter():
 
 def test_past_the_limit_the_optima_are_withheld_with_the_reason():
     with pm.Model() as model:
-        walk = pm.GaussianRandomWalk(
-            "w", sigma=pm.HalfNormal("q"), init_dist=pm.Normal.dist(), steps=399
-        )
-        pm.Normal("y", walk, 1, observed=np.zeros(400))
+        effects = pm.Normal("u", 0, pm.HalfNormal("q"), shape=300)
+        pm.Normal("y", pt.logsumexp(effects), 1, observed=[6.0, 7.0])
     fit = bvm.fit_mle(model)
     assert np.isnan(fit["q"].value)
-    assert "400 of them are linked" in fit.findings[0].message
+    assert "300 of them enter one term" in fit.findings[0].message
 
 
 def test_the_posterior_survives_when_the_optima_are_withheld():
     with pm.Model() as model:
-        state = pm.Bernoulli("z", pm.Beta("p", 1, 1), shape=3)
-        pm.Normal("y", 3 * state, 1, observed=[0.0, 3.0, 3.0])
-    result, p = bvm.compare(model), np.linspace(0, 1, 2001)
-    weights = np.prod(
-        [p * stats.norm.pdf(y - 3) + (1 - p) * stats.norm.pdf(y) for y in (0, 3, 3)], axis=0
-    )
-    assert np.isnan(result.map["p"].value)
-    assert codes(result) == {"latent_integrated"}
-    assert_mean(result.posterior, "p", np.average(p, weights=weights))
+        count = pm.Poisson("n", pm.Gamma("rate", 4, 1), shape=3)
+        pm.Binomial("y", count, 0.5, observed=[0, 2, 1])
+    result = bvm.compare(model)
+    assert np.isnan(result.map["rate"].value)
+    assert "no fixed bounds" in result.map.findings[0].message
+    assert_mean(result.posterior, "rate", 7 / 2.5)
 
 
 def test_correlated_effects_that_collapse_onto_a_line():

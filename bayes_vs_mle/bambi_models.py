@@ -59,7 +59,7 @@ def _converted(target: Any) -> pm.Model:
         target.build()  # Its `predict` needs that.
     model = _built(target, centred=False)
     shifts = dict(_shifts(target, model))
-    if all(model[name].owner.op.name in _LOCATIONS for name in shifts):
+    if all(getattr(model[name].owner.op, "name", "") in _LOCATIONS for name in shifts):
         for name, shift in shifts.items():
             node = model[name].owner
             if (at := _LOCATIONS[node.op.name]) is not None:

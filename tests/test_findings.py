@@ -1,5 +1,6 @@
 """For every finding code, a model that earns it."""
 
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -40,6 +41,13 @@ def with_a_broken_sampler(model):
         return bvm.fit_posterior(model)
 
 
+def pairs_of_trials():
+    outcomes = np.repeat([[0, 0], [1, 0], [1, 1]], [40, 20, 40], axis=0)
+    pm.Bernoulli(
+        "y", logit_p=pm.Normal("u", 0, pm.HalfFlat("s"), shape=(100, 1)), observed=outcomes
+    )
+
+
 def ring():
     measured((pm.Normal("a", 0, 3, shape=2) ** 2).sum(), 9.0, 1e-4)
 
@@ -77,6 +85,7 @@ CASES = [
     ("open_interval", "a", bvm.fit_mle, lambda: measured(pt.tanh(pm.HalfFlat("a")), 0.8, 0.2)),
     ("limit_not_found", "a", bvm.fit_mle, lost_in_rounding),
     ("latent_integrated", "u", bvm.fit_mle, lambda: measured(pm.Normal("u", pm.Flat("a")))),
+    ("approximation_bias", "s", partial(bvm.fit_mle, integration="laplace"), pairs_of_trials),
     ("unmarked_potential", "penalty", bvm.fit_mle, unmarked),
     ("no_likelihood", "", bvm.fit_mle, simulated),
     ("heavy_tail", "a", bvm.fit_posterior, lambda: pm.Cauchy("y", pm.Flat("a"), 1, observed=0.0)),

@@ -13,6 +13,8 @@ from bayes_vs_mle.estimate.scan import Scan, refined
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.numerics import Matrix, Vector
 
+_HIGHER = 1e-3  # in log density
+
 
 @dataclass(frozen=True)
 class SurveyBudget:
@@ -78,10 +80,9 @@ class Survey:
         marginal, axis = self._marginal, np.arange(self._size) == index
         scan = self._scan(point, axis, index)
         peaks = scan.peaks()
-        if is_maximum and peaks.size:
-            peaks = np.delete(
-                peaks, abs(peaks - np.searchsorted(scan.levels, point[index])).argmin()
-            )
+        if is_maximum and peaks.size:  # On a plateau, the nearest peak may be another's.
+            own = abs(peaks - np.searchsorted(scan.levels, point[index])).argmin()
+            peaks = peaks if scan.values[peaks[own]] > top + _HIGHER else np.delete(peaks, own)
         outcome = f"{len(scan.levels):,} points, {len(peaks):,} other peaks"
         marginal.log.record(f"scan of {marginal.density.owner(marginal.kept[index])[0]}", outcome)
         *fewest, most = self._budget.peaks_tried

@@ -21,6 +21,7 @@ from bayes_vs_mle.graph.graphs import (
     unwrapped,
     value_inputs,
 )
+from bayes_vs_mle.graph.grouped import grouped_normal
 from bayes_vs_mle.graph.interpreter import Interpreter, can_batch, evaluate, has_loops, operation
 from bayes_vs_mle.graph.kinks import Kink, has_jumps, has_plateaus, split_kinks
 from bayes_vs_mle.graph.links import MOST_LINKS, TooDenseError, check_links, is_linear, is_product

@@ -21,7 +21,7 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from bayes_vs_mle.graph.graphs import Data, Var, core_op, dependents, is_real, scalar_op, unwrapped
@@ -64,28 +64,53 @@ def _triangle(
     return [scipy.linalg.qr(design, mode="raw", overwrite_a=True, check_finite=False)[1]]
 
 
+@dataclass(frozen=True)
+class LinearNormal:
+    """`target` is normal about `linear`, with the deviation `scale` times the known `factor`.
+    `linear` is written in placeholders, which `coefficients` gives for the arrays they stand for."""
+
+    coefficients: dict[Var, Var]
+    linear: Var
+    target: Var
+    scale: Var
+    factor: Var
+
+    def logp(self, misses: Var) -> Var:
+        """From a vector with the same sum of squares as the misses over their factors."""
+        constant = pt.second(self.target, pt.log(self.factor) + 0.5 * np.log(2 * np.pi)).sum()
+        squares = pt.sqr(misses / self.scale).sum()
+        return -0.5 * squares - self.target.size * pt.log(self.scale) - constant
+
+
+def linear_normal(
+    observed: Var, mean: Var, sigma: Var, parameters: list[Var]
+) -> LinearNormal | None:
+    varying, coefficients = dependents([mean, sigma], parameters), dict[Var, Var]()
+    if (noise := _noise(sigma, varying)) is None:
+        return None
+    linear, offset = _affine(mean, varying, coefficients)
+    target = observed.astype("float64") if offset is None else observed - offset
+    return None if linear is None else LinearNormal(coefficients, linear, target, *noise)
+
+
 def compressed_normal(
     observed: Var, mean: Var, sigma: Var, parameters: list[Var], value_of: Callable[[Var], Any]
 ) -> Shortened | None:
     """The summed normal log density at a cost free of the rows, or None if none exists."""
     rows = np.size(value_of(observed))
-    if rows < _FEWEST_FACTORED:
+    found = linear_normal(observed, mean, sigma, parameters) if rows >= _FEWEST_FACTORED else None
+    if found is None:
         return None
-    varying = dependents([mean, sigma], parameters)
-    noise = _noise(sigma, varying)
-    if noise is None:
-        return None
-    coefficients: dict[Var, Var] = {}
-    linear, offset = _affine(mean, varying, coefficients)
+    coefficients = found.coefficients
     shapes = [np.shape(value_of(coefficient)) for coefficient in coefficients]
     width = sum(int(np.prod(dimensions)) for dimensions in shapes)
-    if linear is None or width > rows / 2 or width * rows > _MOST_CELLS:
+    if width > rows / 2 or width * rows > _MOST_CELLS:
         return None
-    if width**2 > _INDEXING_COST * rows and not any(map(_is_product, varying)):
+    if width**2 > _INDEXING_COST * rows and not any(
+        map(_is_product, dependents([mean], parameters))
+    ):
         return None  # Indexing by group is then cheaper than R.
-    scale, factor = noise
-    linear_part = Interpreter(list(coefficients.values()), [linear])
-    target = observed.astype("float64") if offset is None else observed - offset
+    linear_part = Interpreter(list(coefficients.values()), [found.linear])
     triangle = pt.matrix(dtype="float64")
     residual, first = -triangle[:, -1], 0
     for coefficient, dimensions in zip(coefficients, shapes, strict=True):
@@ -95,9 +120,8 @@ def compressed_normal(
         else:
             residual += triangle[:, first : first + count] @ coefficient.ravel()
         first += count
-    constant = pt.second(observed, pt.log(factor) + 0.5 * np.log(2 * np.pi)).sum()
-    logp = -0.5 * pt.sqr(residual / scale).sum() - observed.size * pt.log(scale) - constant
-    return Shortened(logp, [triangle], partial(_triangle, linear_part, shapes, target, factor))
+    summarise = partial(_triangle, linear_part, shapes, found.target, found.factor)
+    return Shortened(found.logp(residual), [triangle], summarise)
 
 
 def _noise(sigma: Var, varying: set[Var]) -> tuple[Var, Var] | None:
@@ -132,6 +156,11 @@ def _affine(variable: Var, varying: set[Var], coefficients: dict[Var, Var]) -> t
         halves = zip(*(_affine(part, varying, coefficients) for part in node.inputs), strict=True)
         linear, offset = (_combined(node.op, half) for half in halves)
         return linear, offset
+    if node and isinstance(node.op, Sum) and variable.ndim:  # as over a row's slopes
+        linear, offset = _affine(node.inputs[0], varying, trial := dict(coefficients))
+        if offset is None:
+            coefficients.update(trial)
+            return node.op(linear), None
     scales = isinstance(kind, ps.Mul) or _is_product(variable)
     first_only = isinstance(kind, ps.TrueDiv | ps.Neg | ps.Identity)
     first_only |= isinstance(getattr(node, "op", None), _SELECTS | basic.Alloc)

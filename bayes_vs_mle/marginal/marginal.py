@@ -13,6 +13,7 @@ from bayes_vs_mle.graph import Function
 from bayes_vs_mle.marginal.choice import choose_integrator
 from bayes_vs_mle.marginal.integrator import Conditional, Integrator, IntractableError
 from bayes_vs_mle.marginal.model_errors import ModelErrors
+from bayes_vs_mle.marginal.vanishing import lifted
 from bayes_vs_mle.model import Density, ObjectiveName, Quantities
 from bayes_vs_mle.numerics import Constraints, LocalMaximum, Matrix, Objective, Vector
 from bayes_vs_mle.runtime import AttemptLog
@@ -23,6 +24,7 @@ MOST_PARAMETERS = 2500
 SETTLED = 1e-5  # the error of an integral, in log density
 # The optimiser's own work for each evaluation, estimated: fixed, and for each entry of its basis.
 _STEP_SECONDS, _BASIS_SECONDS = 3e-5, 3e-9
+_RESOLVED = 1e-3  # a share of a scale's usual size
 _MOST_PROBED, _BESIDE_CLIFF = 20, 1e-6  # coordinates; a relative step
 
 
@@ -45,6 +47,8 @@ class Marginal:
         self.coordinate = positions[density.main.coordinate]
         integrates = density.latent.any() and not joint
         self.integrator = choose_integrator(density, name, self.errors) if integrates else None
+        is_scale = (density.lower == 0) & ~density.latent & ~density.integer[density.latent].any()
+        self._usual = np.where(is_scale & ~density.integer, density.start, 0.0)
         self.objective = self._objective()
         # The sides beyond which a search has found the objective to be rounding error.
         self.trusted = np.array([self.objective.lower, self.objective.upper])
@@ -79,7 +83,10 @@ class Marginal:
         return other
 
     def _whole(self, point: Vector) -> Vector:
-        return self.fill(self.objective.clip(point))
+        return self._lifted(self.fill(self.objective.clip(point)))
+
+    def _lifted(self, full: Vector) -> Vector:
+        return lifted(self.integrator.value, full, self._usual) if self.integrator else full
 
     @property
     def seconds_spent(self) -> float:
@@ -163,7 +170,10 @@ class Marginal:
     def verify(self, point: Vector) -> None:
         """Raise `MismatchError` if the integral rests on a structure that the density lacks."""
         if self.integrator is not None:
-            self.integrator.verify(self._whole(point))
+            full = self._whole(point)  # Differences cannot resolve a scale that has vanished.
+            self.integrator.verify(
+                np.where(self._usual, np.fmax(full, _RESOLVED * self._usual), full)
+            )
 
     def is_held_by_data(self, maximum: LocalMaximum) -> bool:
         """Whether the data's support holds the maximum, as a uniform sample's largest does."""
@@ -191,8 +201,13 @@ class Marginal:
         density, integrator = self.density, self.integrator
         exact: Any
         if integrator is not None:
-            value, exact = map(self._counted, (integrator.value, integrator.value_and_gradient))
-            return self._of_kept(value, exact, integrator.seconds)
+
+            def with_gradient(full: Vector) -> tuple[float, Vector]:
+                total, gradient = integrator.value_and_gradient(moved := self._lifted(full))
+                return total, gradient if moved is full else np.where(moved == full, gradient, 0.0)
+
+            value = self._counted(lambda full: integrator.value(self._lifted(full)))
+            return self._of_kept(value, self._counted(with_gradient), integrator.seconds)
         value = self._counted(self.errors.deferred(density.value(self.name)))
         exact = density.value_and_gradient(self.name)
         seconds = density.seconds * (1 if exact else 2 * len(self.kept))

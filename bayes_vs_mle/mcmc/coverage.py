@@ -19,16 +19,20 @@ _MISSED_ON_PATH = 0.04  # The Laplace approximation along a path is rough.
 _TRUSTED_ESS = 800
 _SECONDS, _SECONDS_IF_SUSPECT = 0.03, 2.0  # estimated, beyond the first points
 _FEW_COORDINATES = 4  # So few are always worth the longer time.
+_COLLAPSED_SECONDS = 1e-3  # one point's cost, with latent variables integrated out
 _MOST_WEIGHED, _WEIGHED_SECONDS = 20, 1e-4  # coordinates, and one point's cost
 # With so few coordinates, resampling is quicker than NUTS's retries; with more peaks, than NUTS.
 _MOST_RESAMPLED, _FEW_PEAKS = 6, 3
 
 
-def can_weigh(geometry: Geometry) -> bool:
+def can_weigh(geometry: Geometry, is_suspect: bool) -> bool:
+    """With latent variables a point costs more, so the draws must be suspect."""
     marginal = geometry.marginal
-    is_small = len(marginal.kept) == marginal.density.size <= _MOST_WEIGHED
-    is_cheap = is_small and marginal.row_seconds < _WEIGHED_SECONDS
-    return is_cheap and isfinite(geometry.maxima[0].value)
+    is_whole, most_seconds = len(marginal.kept) == marginal.density.size, _WEIGHED_SECONDS
+    if geometry.can_collapse and is_suspect:
+        is_whole, most_seconds = True, _COLLAPSED_SECONDS
+    is_cheap = len(marginal.kept) <= _MOST_WEIGHED and marginal.row_seconds < most_seconds
+    return is_whole and is_cheap and isfinite(geometry.maxima[0].value)
 
 
 def cross_checked(
@@ -38,8 +42,8 @@ def cross_checked(
     flags the coordinates in which mass is still missed."""
     geometry, sample = sampler.geometry, None
     density, none = geometry.marginal.density, np.zeros(geometry.objective.size, bool)
-    if is_small := density.size <= _MOST_RESAMPLED and geometry.is_smooth:
-        target = geometry.preconditioned(density)
+    if is_small := len(none) <= _MOST_RESAMPLED and geometry.is_smooth:
+        target = geometry.collapsed() if geometry.can_collapse else geometry.preconditioned(density)
         if target and len(target.peaks) <= _FEW_PEAKS and (sample := strategy.briefly(target)):
             sampler.cover(sample.chains.points)
         if not (sample and sample.meets(strategy.goal)):
@@ -60,7 +64,7 @@ def cross_checked(
 
 def _missed_by_weights(sampler: ImportanceSampler, sample: Sample) -> Vector:
     """Flags the coordinates in which the weighted points refute the draws."""
-    drawn = sample.chains.points.reshape(sample.count, -1)
+    drawn = sample.chains.points.reshape(sample.count, -1)[:, sampler.geometry.marginal.kept]
     least, ess = max(_UNVISITED_DRAWS / sample.ess, _LEAST_MISSED), min(sample.ess, sample.count)
 
     def unvisited() -> Vector:

@@ -26,6 +26,7 @@ def standard_deviations(
     errors = sample.values.reshape(sample.count, -1).std(axis=0, ddof=1)
     withheld, varies = known.remote, np.isinf(known.orders) & np.isfinite(sample.ess_bulk)
     if sampler is not None and sampler.ess >= _LEAST_ESS:
+        varies &= ~sample.density.main.uses_latent
         weighted, noise, tails = _weighted(sampler, varies)
         is_precise = varies & (noise < _PRECISION * weighted)
         is_remote = varies & np.isfinite(weighted) & (tails < _REMOTE)

@@ -111,7 +111,7 @@ class ImportanceSampler:
 
     def cover(self, draws: np.ndarray) -> None:
         """Add components where the chains have been and the proposal is too thin."""
-        points = draws.reshape(-1, draws.shape[-1])
+        points = draws.reshape(-1, draws.shape[-1])[:, self.geometry.marginal.kept]
         points = self.geometry.free(points[:: 1 + len(points) // _DRAWS_COVERED])
         points = points[np.isfinite(points).all(axis=1)]
         values = self._evaluated(points)
@@ -151,7 +151,10 @@ class ImportanceSampler:
         chosen = _resampled(odds.reshape(chains, -1, size), self._rng)[:, _BURN_IN:]
         if odds.max() > _STICKY * size * odds.mean():  # It holds up a chain, so the next covers it.
             self.add_at(fresh[odds.argmax()])
-        return Chains(self.geometry.points(fresh[chosen]), {"lp": values[chosen]}, len(fresh))
+        points = self.geometry.points(fresh[chosen])
+        if self.geometry.can_collapse:
+            points = self.geometry.collapsed().space.completed(points, self._rng)
+        return Chains(points, {"lp": values[chosen]}, len(fresh))
 
     def _tuned(self) -> tuple[Vector, float]:
         """The components' shares of the posterior, and the proposals that one draw then costs."""

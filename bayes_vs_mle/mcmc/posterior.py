@@ -107,8 +107,9 @@ def sample_posterior(
     else:
         if far_out := [*improper_far_out(geometry, tails)]:  # The numbers are the peak's alone.
             tails = [tail.within_reach() for tail in tails]
-        is_due = checks.every_tail or solution.aliases.size or any(t.rises_again for t in tails)
-        is_weighed = bool(is_due and can_weigh(geometry) and not far_out)
+        is_suspect = bool(solution.aliases.size or any(tail.rises_again for tail in tails))
+        is_due = (checks.every_tail or is_suspect) and not far_out
+        is_weighed = is_due and can_weigh(geometry, is_suspect)
         found += [*far_out, *unsearched(geometry, solution, is_weighed)]
         if is_weighed:
             weigher = ImportanceSampler(geometry, tails, *rng.spawn(1))

@@ -84,7 +84,7 @@ def unconstrained(transform: Any, inputs: list[Var]) -> Bijector:
 
 
 def standardised(mean: Var, scale: Var) -> Bijector:
-    """The non-centred form of a normal variable, which stays regular as its scale goes to zero."""
+    """The non-centred form of a variable, which stays regular as its scale goes to zero."""
     return Bijector(
         value=lambda x: mean + scale * x,
         coordinate=lambda value: (value - mean) / scale,

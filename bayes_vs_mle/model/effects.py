@@ -180,9 +180,7 @@ class Effects:
     ) -> bool:
         """Whether each scale is the same wherever an entry of `rv` is used. In amplitude[group] *
         exp(-rate * time) it is not."""
-        if self.size[rv] == 1 and (
-            self._roots(scales) <= set(alike) or rv.owner.op.name != "normal"
-        ):
+        if self.size[rv] == 1 and (self._roots(scales) <= set(alike) or not _is_normal(rv.owner)):
             return False
         if all(x in alike and self.size[x] >= self.size[rv] for x in self._roots(scales)):
             return False

@@ -85,12 +85,12 @@ class JointPrograms:
             symbolic = self._symbolic
             arrays = [1.0 / each if inverse else each for each, inverse in factors]
             outputs = [self._constant, flattened(self.cut), flattened([1.0, *arrays])]
-            outputs = graph.simplified(substitute(outputs, self._zeros))
+            outputs = symbolic.stabilised(substitute(outputs, self._zeros))
             weights = [pt.dvector("weights") for _ in range(2)]
             cost = outputs[0] + total(w * x for w, x in zip(weights, outputs[1:], strict=True))
             gradient = symbolic.gradients(cost, self._parameters)
             pullback = symbolic.program([flattened(gradient)], *weights) if gradient else None
-            self._inner[factors] = symbolic.program(outputs, rewrite=False), pullback
+            self._inner[factors] = symbolic.program(outputs), pullback
         return self._inner[factors]
 
     @cached_property
@@ -107,7 +107,7 @@ class JointPrograms:
         directions, value = [each.type() for each in holes], total(terms)
         if (first := symbolic.gradients(value, [*holes, *self._parameters])) is None:
             return None
-        value, *first = graph.simplified([value, *first])
+        value, *first = symbolic.stabilised([value, *first])
         along = total(part * each for part, each in zip(first, directions, strict=False))
         if (second := symbolic.gradients(along, [*holes, *self._parameters])) is None:
             return None
@@ -131,7 +131,7 @@ class JointPrograms:
     @cached_property
     def terms(self) -> TermPrograms:
         symbolic, (holes, terms) = self._symbolic, self._outer
-        terms, nodes = graph.simplified(terms), toposort(terms)
+        nodes = toposort(terms)
         if batched := all(graph.can_batch(node.op) for node in nodes):
             rows = [pt.tensor(dtype="float64", shape=(None, *each.type.shape)) for each in holes]
             holes, terms = rows, vectorize_graph(terms, dict(zip(holes, rows, strict=True)))
@@ -142,4 +142,4 @@ class JointPrograms:
         if found is not None:
             outputs = [flattened(found[:count]), *found[count:]]
             gradient = symbolic.program(outputs, *holes, *weights)
-        return TermPrograms(symbolic.program(terms, *holes, rewrite=False), gradient, batched)
+        return TermPrograms(symbolic.program(terms, *holes), gradient, batched)

@@ -168,11 +168,10 @@ class Objectives:
         observed, short = symbolic.observed[rv.name], None
         if type(rv.owner.op) is NormalRV:
             mean, sigma = symbolic.parameters_of(rv)
-            has_effects = bool(symbolic.roles.parents[rv] & symbolic.roles.latent)
-            if not has_effects:
-                short = graph.compressed_normal(
-                    observed, mean, sigma, self._pieces, symbolic.value_of
-                )
+            given = observed, mean, sigma, self._pieces, symbolic.value_of
+            if not symbolic.roles.parents[rv] & symbolic.roles.latent:  # It would link them all.
+                short = graph.compressed_normal(*given)
+            short = short or graph.grouped_normal(*given, symbolic.data)
         if short is None and observed.ndim:
             rows = len(symbolic.data[observed])
             short = graph.counted_rows(logp, rows, self._pieces, symbolic.value_of)

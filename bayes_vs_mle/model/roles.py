@@ -98,7 +98,9 @@ def with_latent(
     else:
         plain, children = ([v for v in free if bool(parents[v]) == has] for has in (False, True))
         # States that follow one another form a hidden chain, the first one included.
-        states = {v for v in free if v.owner.op.name in ("bernoulli", "categorical")}
+        states = {
+            v for v in free if getattr(v.owner.op, "name", "") in ("bernoulli", "categorical")
+        }
         chains = {x for v in free if "int" in v.dtype for x in parents[v] & states}
         chains = chains if set(free) - with_descendants(chains) else set()
         chosen = with_descendants(roles.latent | chains | effects.hierarchical(plain, children))

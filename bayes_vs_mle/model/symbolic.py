@@ -7,10 +7,18 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pytensor.graph.traversal import graph_inputs
-from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+from pytensor.tensor.random.basic import (
+    CauchyRV,
+    LaplaceRV,
+    LogisticRV,
+    MvNormalRV,
+    NormalRV,
+    StudentTRV,
+)
 from pytensor.tensor.random.type import RandomGeneratorType, random_generator_type
 
 from bayes_vs_mle import graph
@@ -25,7 +33,7 @@ from bayes_vs_mle.model.roles import Roles
 class Form:
     """Which of several equivalent ways a model is written in."""
 
-    centred: bool = False  # normal random effects are coordinates themselves, not standardised
+    centred: bool = False  # random effects are coordinates themselves, not standardised
     weighted: bool = False  # each observation carries a weight
     any_data: bool = False  # constraints and kinks are kept even if these data cannot reach them
     plain: bool = False  # PyMC's graph, rewritten and evaluated by PyTensor alone
@@ -37,7 +45,7 @@ class Symbolic:
     """Holds a placeholder for each variable's coordinates and for each observed array.
 
     Latent variables get unconstrained coordinates, so that they can be integrated over. Unless
-    the form is centred, normal ones are standardised as well.
+    the form is centred, those with a location and a scale are standardised as well.
     """
 
     def __init__(
@@ -50,8 +58,8 @@ class Symbolic:
         self.vector = pt.vector("coordinates", dtype="float64")
         self.rng = random_generator_type("rng")
         effects = roles.predictive | (set() if form.centred else roles.latent)
-        normal = {rv for rv in effects if type(rv.owner.op) in (NormalRV, MvNormalRV)}
-        self.standardised = {v for v in normal if not (form.plain or model.rvs_to_transforms[v])}
+        scaled = {rv for rv in effects if type(rv.owner.op) is MvNormalRV or _has_scale(rv)}
+        self.standardised = {v for v in scaled if not (form.plain or model.rvs_to_transforms[v])}
         self._at_start = {self.stand_ins[rv]: pt.constant(value) for rv, value in initial.items()}
         self.bijectors = {rv: self._bijector(rv) for rv in model.free_RVs}
         wide = {self.stand_ins[rv]: graph.widened_type(rv)() for rv in model.free_RVs}
@@ -106,15 +114,20 @@ class Symbolic:
         written = self.source.graphs
         logps = dict(zip(written, self.in_coordinates(list(written.values())), strict=True))
         for rv in self.standardised:
-            logps[rv] = self._standard_normal(rv)
+            logps[rv] = self._standard_logp(rv)
         return logps
 
-    def _standard_normal(self, rv: Var) -> Var:
+    def _standard_logp(self, rv: Var) -> Var:
         """It includes the Jacobian, and keeps the condition that the scale was under."""
-        logp = -0.5 * (pt.sqr(self.pieces[rv]) + np.log(2 * np.pi))
-        if rv.owner.op.ndim_supp:  # The factorisation itself fails for a bad covariance.
+        op, logp = rv.owner.op, -0.5 * (pt.sqr(self.pieces[rv]) + np.log(2 * np.pi))
+        if op.ndim_supp:  # The factorisation itself fails for a bad covariance.
             return logp
-        return check_parameters(logp, self.parameters_of(rv)[1] > 0, msg="sigma > 0")
+        *shapes, _, scale = self.parameters_of(rv)
+        if type(op) is not NormalRV:
+            logp = pm.logp(
+                op(*shapes, np.float64(0), np.float64(1)), self.pieces[rv], warn_rvs=False
+            )
+        return check_parameters(logp, scale > 0, msg="sigma > 0")
 
     def log_jacobian(self, rv: Var) -> Var:
         return self.in_coordinates([self.bijectors[rv].log_jacobian(self.pieces[rv])])[0]
@@ -185,7 +198,7 @@ class Symbolic:
         transform = self.model.rvs_to_transforms[rv]
         inputs = self.source.of_values(rv.owner.inputs) if transform else []
         if rv in self.standardised:
-            mean, spread = self.source.of_values(rv.owner.op.dist_params(rv.owner))
+            mean, spread = self.source.of_values(rv.owner.op.dist_params(rv.owner)[-2:])
             if rv.owner.op.ndim_supp:
                 return bijectors.whitened(mean, spread, self._is_square)
             return bijectors.standardised(mean, spread)
@@ -197,12 +210,17 @@ class Symbolic:
     @cached_property
     def _effects_scales(self) -> set[Var]:
         """They must be positive whatever their priors allow, and an optimum can lie at zero."""
-        nodes = [rv.owner for rv in self.roles.latent | self.roles.predictive]
-        return {graph.unwrapped(x.op.dist_params(x)[1]) for x in nodes if type(x.op) is NormalRV}
+        nodes = [rv.owner for rv in self.roles.latent | self.roles.predictive if _has_scale(rv)]
+        return {graph.unwrapped(node.op.dist_params(node)[-1]) for node in nodes}
 
     def _is_square(self, matrix: Var) -> bool:
         (value,) = evaluate(substitute([matrix], self._at_start), self.data)
         return bool(value.shape[-1] == value.shape[-2])
+
+
+def _has_scale(rv: Var) -> bool:
+    """Whether its distribution's last two arguments are a location and a scale."""
+    return type(rv.owner.op) in (NormalRV, StudentTRV, CauchyRV, LogisticRV, LaplaceRV)
 
 
 def end_to_end[Key](sizes: Mapping[Key, int]) -> dict[Key, slice]:

@@ -178,3 +178,25 @@ def test_the_explanation_names_the_forgetting_of_coefficients():
         f"REML allows for that, as the posterior does, and gives {(means.var(ddof=1) - 1) ** 0.5:.1f}"
         in sentence
     )
+
+
+def test_many_rows_are_reduced_to_a_few_for_each_group():
+    rng = np.random.default_rng(2)
+    group, x, weights = rng.integers(25, size=6000), rng.normal(size=6000), rng.uniform(1, 2, 6000)
+    y = rng.normal(size=25)[group] * (1 + x) + rng.normal(size=25)[group] + rng.normal(0, weights)
+    with pm.Model() as model:
+        a, scales = pm.Normal("a"), pm.HalfNormal("s", shape=3)
+        effects = (scales[:2] * normal("z", (25, 2)))[group] * np.c_[np.ones(6000), x]
+        pm.Normal("y", a + 0.1 * x + effects.sum(axis=1), scales[2] * weights, observed=y)
+    density, point = verified_density(model), np.array([0.2, 1.1, 0.9, 1.05])
+    assert density.joint("mle").pattern.shape[0] <= 25 * 3 + 50
+    for data in (y, y[::-1]):
+        expected = 0
+        for rows in (group == at for at in range(25)):
+            spread = (
+                1.1**2 + 0.9**2 * np.outer(x[rows], x[rows]) + np.diag((1.05 * weights[rows]) ** 2)
+            )
+            expected += stats.multivariate_normal.logpdf(data[rows], 0.2 + 0.1 * x[rows], spread)
+        assert Marginal(density.with_data({"y": data}), "mle").objective.value(point) == close(
+            expected, 1e-10
+        )

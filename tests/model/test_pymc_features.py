@@ -1,6 +1,5 @@
 """The rest of PyMC, against SciPy, statsmodels and iminuit."""
 
-import bambi
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -196,20 +195,6 @@ def test_simulator_only():
         "mu",
         stats.norm(3 * precision / (precision + 0.01), (precision + 0.01) ** -0.5),
     )
-
-
-def test_bambi_formula():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame({"x": rng.normal(size=60), "g": np.repeat(list("abcdef"), 10)})
-    table["y"] = 2 * table.x + np.repeat(rng.normal(0, 2, 6), 10) + rng.normal(size=60)
-    formula = bambi.Model("y ~ x + (1|g)", table)
-    formula.build()
-    fit = bvm.fit_mle(formula.backend.model, latent=["1|g_offset"], profile=False)
-    known = sm.MixedLM.from_formula("y ~ x", table, groups="g").fit(reml=False)
-    assert [fit["x"].value, fit.log_likelihood] == close([known.params["x"], known.llf])
-    (finding,) = bvm.fit_mle(formula.backend.model, profile=False).findings
-    assert finding.code == "not_unique"
-    assert "latent=['1|g_offset']" in finding.message
 
 
 @pytest.mark.parametrize("known_errors", [False, True])

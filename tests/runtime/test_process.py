@@ -226,7 +226,8 @@ def test_every_third_party_import_is_declared():
         return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    declared = {*map(canonical, project["dependencies"] + project["optional-dependencies"]["dask"])}
+    extras = project["optional-dependencies"]
+    declared = {*map(canonical, project["dependencies"] + extras["dask"] + extras["bambi"])}
     modules = [alias.name for _, node in nodes(ast.Import) for alias in node.names]
     modules += [node.module for _, node in nodes(ast.ImportFrom) if not node.level]
     foreign = {name.split(".")[0] for name in modules} - {"bayes_vs_mle", *sys.stdlib_module_names}

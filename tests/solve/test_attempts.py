@@ -31,7 +31,7 @@ def test_attempts_are_in_order_counted_logged_and_saved(caplog, tmp_path):
     fits = result.mle, result.map, result.posterior
     assert logged == [str(attempt) for fit in fits for attempt in fit.attempts]
     steps = [attempt.step for attempt in result.mle.attempts]
-    assert steps[0] == "ascent from the start"
+    assert steps[0] == "a first ascent"
     assert steps[-3:] == ["identifiability", "profile of mu", "profile of tau"]
     assert result.mle.attempts[0].outcome == f"converged at {result.mle.log_likelihood:.8g}"
     assert all(attempt.evaluations > 0 for attempt in result.mle.attempts)

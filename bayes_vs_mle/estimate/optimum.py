@@ -67,7 +67,7 @@ def optimise(
 ) -> Optimum:
     """`like` is a fit of the same model to other data. Its maxima are the only starts, unless it
     found several. `better` are points of another method's that refuted an earlier answer."""
-    log, known = AttemptLog(density.attempts), like and like.solution
+    log, known = AttemptLog(density.attempts), like.solution if like else None
     if (reason := withheld(density, method)) is not None:
         return Optimum(empty_fit(density, level, reason, log))
     similar = like.intervals if like else None

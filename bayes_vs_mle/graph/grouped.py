@@ -74,6 +74,8 @@ def _reduced(matrix: sparse.csr_array, target: np.ndarray) -> list[np.ndarray]:
         triangles = np.linalg.qr(table[rows], mode="r")
         rest = np.hypot(rest, np.linalg.norm(triangles[:, width:, -1]))
         kept = triangles[:, :width]
-        parts.append((columns[rows[:, 0]].repeat(kept.shape[1], axis=0), np.vstack(kept)))
+        parts.append(
+            (columns[rows[:, 0]].repeat(kept.shape[1], axis=0), kept.reshape(-1, width + 1))
+        )
     columns, table = map(np.vstack, zip(*parts, strict=True))
     return [np.maximum(columns, 0), table[:, :-1].copy(), table[:, -1].copy(), np.array(rest)]

@@ -132,7 +132,8 @@ def links(output: Var, place: int, values: Values, varying: Collection[Var]) -> 
 def paired(outputs: Any, inputs: Any, weights: Any = 1.0) -> Links:
     """From arrays that broadcast together."""
     check_links(np.broadcast(outputs, inputs, weights).size)
-    return Links(*map(np.ravel, np.broadcast_arrays(outputs, inputs, weights)))
+    outputs, inputs, weights = map(np.ravel, np.broadcast_arrays(outputs, inputs, weights))
+    return Links(outputs, inputs, weights)
 
 
 def reduced_axes(op: Any, ndim: int) -> tuple[int, ...]:

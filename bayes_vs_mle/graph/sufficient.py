@@ -67,7 +67,7 @@ def _triangle(
 @dataclass(frozen=True)
 class LinearNormal:
     """`target` is normal about `linear`, with the deviation `scale` times the known `factor`.
-    `linear` is written in placeholders, which `coefficients` gives for the arrays they stand for."""
+    `linear` is written in placeholders, which `coefficients` holds by the arrays they replace."""
 
     coefficients: dict[Var, Var]
     linear: Var

@@ -18,7 +18,7 @@ from bayes_vs_mle.marginal.chains import backward, forward, path_order, traced
 from bayes_vs_mle.marginal.integrator import IntractableError
 from bayes_vs_mle.marginal.whole import Whole
 from bayes_vs_mle.model import Linear
-from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Matrix, Vector, row_numbers
+from bayes_vs_mle.numerics import NUMERICAL_FAILURES, Matrix, Vector, places_in_groups, row_numbers
 
 MOST_COMBINATIONS, MOST_TERMS = 1024, 20_000_000  # of states; terms at all of those together
 _OVERHEAD_SECONDS = 1e-4  # estimated
@@ -29,8 +29,7 @@ class _Blocks:
     (combination, group), and `blank` is its value before those: -inf for a state that is none."""
 
     def __init__(self, links: sparse.csr_array, blocks: Vector, counts: Vector) -> None:
-        order, places = np.argsort(blocks, kind="stable"), np.empty(len(blocks), int)
-        places[order] = np.arange(len(blocks)) - np.searchsorted(*[blocks[order]] * 2)
+        places = places_in_groups(blocks, np.arange(len(blocks)))
         radices = [int(counts[places == at].max()) for at in range(places.max() + 1)]
         _check_size(prod(radices), links.shape[0])
         digits = np.array(list(product(*map(range, radices))))
@@ -148,6 +147,9 @@ class Enumeration:
 
     def sequential(self) -> "Enumeration":
         return self
+
+    def is_precise(self, point: Vector) -> bool:
+        return True
 
     def is_mixed_model(self, point: Vector) -> bool:
         return False

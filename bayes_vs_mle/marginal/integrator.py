@@ -40,11 +40,8 @@ class Spread:
     @property
     def entries(self) -> int:
         """The most that F can have."""
-        return (
-            len(self.blocks) ** 2
-            if self.basis is not None
-            else (np.bincount(self.blocks) ** 2).sum()
-        )
+        sizes = np.bincount(self.blocks) if self.basis is None else [len(self.blocks)]
+        return int(np.square(sizes).sum())
 
     def matrix(self) -> sparse.csr_array:
         """F. One product gives a column of every block."""
@@ -80,8 +77,11 @@ class Integrator(Protocol):
     result only if it is `sequential`."""
 
     description: str  # completes "... is integrated out" in the `latent_integrated` finding
-    seconds: float  # estimated, for one gradient
     is_exact: bool
+
+    @property
+    def seconds(self) -> float:
+        """Estimated, for one gradient."""
 
     def value(self, point: Vector) -> float:
         """The latent entries of `point` are ignored; -inf where there is no integral."""
@@ -97,6 +97,9 @@ class Integrator(Protocol):
 
     def sequential(self) -> "Integrator":
         """The same integral, for one caller whose points each lie near the last."""
+
+    def is_precise(self, point: Vector) -> bool:
+        """False where rounding error may have spoiled the value or the gradient."""
 
     def is_mixed_model(self, point: Vector) -> bool:
         """Whether it is a generalised linear mixed model, as far as can be seen at `point`."""

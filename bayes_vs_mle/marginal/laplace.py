@@ -23,6 +23,7 @@ from bayes_vs_mle.numerics import NUMERICAL_FAILURES, STEP, TINY, Vector
 
 _USUAL_ITERATIONS, _OVERHEAD_SECONDS = 4, 5e-5  # estimated; the second for each iteration
 _PROBES, _LONG_STEP = 12, 0.05  # of the next term of the expansion; in standard deviations
+_LEAST_PIVOT, _SHARPEST = 1e-7, 1e9  # the second: a predictor over its term's width, squared
 _PATTERN_TOLERANCE = 1e-3
 
 
@@ -50,6 +51,12 @@ class Laplace:
         other = Laplace(self.whole, self.modes, *self._guesses)
         other._last = None if self.is_exact else []
         return other
+
+    def is_precise(self, point: Vector) -> bool:
+        if (mode := self.conditional(point)) is None:
+            return False
+        sharpness = (mode.weights[self.modes.diagonal] * mode.eta**2).max()
+        return mode.factor.least_pivot > _LEAST_PIVOT and sharpness < _SHARPEST
 
     def is_mixed_model(self, point: Vector) -> bool:
         is_plain = self._joint.is_linear and not self.whole.density.may_be_periodic

@@ -47,8 +47,8 @@ class Marginal:
         self.coordinate = positions[density.main.coordinate]
         integrates = density.latent.any() and not joint
         self.integrator = choose_integrator(density, name, self.errors) if integrates else None
-        is_scale = (density.lower == 0) & ~density.latent & ~density.integer[density.latent].any()
-        self._usual = np.where(is_scale & ~density.integer, density.start, 0.0)
+        is_scale = (density.lower == 0) & ~density.latent & ~density.integer
+        self._usual = np.where(is_scale, density.start, 0.0)
         self.objective = self._objective()
         # The sides beyond which a search has found the objective to be rounding error.
         self.trusted = np.array([self.objective.lower, self.objective.upper])
@@ -86,7 +86,7 @@ class Marginal:
         return self._lifted(self.fill(self.objective.clip(point)))
 
     def _lifted(self, full: Vector) -> Vector:
-        return lifted(self.integrator.value, full, self._usual) if self.integrator else full
+        return lifted(self.integrator, full, self._usual) if self.integrator else full
 
     @property
     def seconds_spent(self) -> float:

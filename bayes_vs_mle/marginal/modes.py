@@ -102,10 +102,7 @@ class Modes:
     @cached_property
     def places(self) -> Vector:
         """Each latent variable's within its block, in the order of elimination."""
-        order = self.equations.order[np.argsort(self.blocks[self.equations.order], kind="stable")]
-        places = np.empty(len(order), int)
-        places[order] = np.arange(len(order)) - np.searchsorted(*[self.blocks[order]] * 2)
-        return places
+        return numerics.places_in_groups(self.blocks, self.equations.order)
 
     def find(self, linear: Linear, guesses: tuple[Vector, ...]) -> Mode | None:
         """None where no guess leads to a regular maximum."""

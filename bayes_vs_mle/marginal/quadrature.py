@@ -69,8 +69,6 @@ class Quadrature:
         )
         self.description = self.description if rung else laplace.description
         self._sum_at = lru_cache(maxsize=1)(self._summed)
-        self.conditional, self.verify = laplace.conditional, laplace.verify
-        self.is_mixed_model = laplace.is_mixed_model
 
     @classmethod
     def suits(cls, laplace: Laplace) -> bool:
@@ -85,6 +83,18 @@ class Quadrature:
     @property
     def seconds(self) -> float:
         return self._laplace.seconds + 3 * self._value_seconds
+
+    def conditional(self, point: Vector) -> Mode | None:
+        return self._laplace.conditional(point)
+
+    def verify(self, point: Vector) -> None:
+        self._laplace.verify(point)
+
+    def is_precise(self, point: Vector) -> bool:
+        return self._laplace.is_precise(point)
+
+    def is_mixed_model(self, point: Vector) -> bool:
+        return self._laplace.is_mixed_model(point)
 
     def near(self, point: Vector) -> "Quadrature":
         return Quadrature(self._laplace.near(point), self._rung, self._is_fixed)

@@ -29,7 +29,7 @@ def state_range(
     if name == "categorical":
         return 0, known(symbolic.parameters_of(rv)[0].shape[-1], inf) - 1
     if name == "discrete_uniform":
-        return tuple(map(known, symbolic.parameters_of(rv), (-inf, inf)))  # type: ignore[return-value]
+        return tuple(map(known, symbolic.parameters_of(rv), (-inf, inf)))
     if name in ("binomial", "beta_binomial"):
         return 0, known(symbolic.parameters_of(rv)[0], inf)
     if is_possible(-1) or is_possible(_MOST_PROBED):

@@ -4,7 +4,7 @@ from bayes_vs_mle.numerics.ascent import ascend, ascend_integers
 from bayes_vs_mle.numerics.bfgs import bfgs_update
 from bayes_vs_mle.numerics.box_transform import BoxTransform, constrain_one
 from bayes_vs_mle.numerics.cholesky import MOST_ENTRIES, TooLargeError
-from bayes_vs_mle.numerics.colouring import Colouring, colouring, row_numbers
+from bayes_vs_mle.numerics.colouring import Colouring, colouring, places_in_groups, row_numbers
 from bayes_vs_mle.numerics.differences import STEP, Matrix, Vector, derivative, jacobian
 from bayes_vs_mle.numerics.hessian import (
     axis_scale,

@@ -85,3 +85,10 @@ def _greedy(
         while barred[colour] == column:
             colour += 1
         colours[column] = colour
+
+
+def places_in_groups(groups: Vector, order: Vector) -> Vector:
+    """For each entry, how many of its group come before it in `order`."""
+    order, places = order[np.argsort(groups[order], kind="stable")], np.empty(len(order), int)
+    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return places

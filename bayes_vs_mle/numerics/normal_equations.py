@@ -25,6 +25,10 @@ class Factor(Protocol):
 
     log_determinant: float
 
+    @property
+    def least_pivot(self) -> float:
+        """As a share of its entry of H. A small one has lost that many digits."""
+
     def root(self, vector: Vector) -> Vector:
         """F times `vector`."""
 
@@ -102,6 +106,11 @@ class _DenseFactor:
     ) -> None:
         self._equations, self._design, self._weighted = equations, design, weighted
         self._lower, self.log_determinant = lower, 2 * float(np.log(lower.diagonal()).sum())
+
+    @property
+    def least_pivot(self) -> float:
+        squares = self._lower**2
+        return float((squares.diagonal() / squares.sum(axis=1)).min())
 
     def root(self, vector: Vector) -> Vector:
         return blas.dtrsv(self._lower, vector, lower=1, trans=1)

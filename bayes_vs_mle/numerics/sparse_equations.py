@@ -32,7 +32,7 @@ class SparseEquations:
         lengths, is_alone = np.diff(design.indptr), np.diff(weights.indptr) == 1
         is_long = (lengths > _LONG_ROW) & is_alone & (weights.diagonal() != 0)
         is_long &= is_long.sum() <= _MOST_LONG
-        self.long, self.is_triangular = np.flatnonzero(is_long), not is_long.any()
+        self.long, self.is_triangular = np.flatnonzero(is_long).tolist(), not is_long.any()
         lengths, rows = np.where(is_long, 0, lengths), row_numbers(design)
         products = float((lengths[row_numbers(weights)] * 1.0) @ lengths[weights.indices])
         if products > _MOST_PRODUCTS or lengths.max(initial=0) ** 2.0 > 2 * MOST_ENTRIES:
@@ -79,6 +79,7 @@ class SparseFactor:
             sizes += [weights[equations.weights.indptr[row]], -(abs(stored[plan.begin[at]]) or 1.0)]
             stored[plan.begin[at]] -= sizes[-1]
         self.log_determinant, self._gains = np.nan, np.zeros(0)
+        self._diagonal = stored[plan.begin]
         if not plan.factorise(stored):
             return
         if updates:
@@ -90,6 +91,10 @@ class SparseFactor:
             self._axes = axes @ turn
         logs = 2 * np.log(stored[plan.begin]).sum() + np.log1p(self._gains).sum()
         self.log_determinant = float(logs)
+
+    @property
+    def least_pivot(self) -> float:
+        return float((self._stored[self._plan.begin] ** 2 / self._diagonal).min())
 
     def _span(self, row: int) -> slice:
         return slice(*self._equations.design.indptr[row : row + 2])

@@ -200,3 +200,27 @@ def test_many_rows_are_reduced_to_a_few_for_each_group():
         assert Marginal(density.with_data({"y": data}), "mle").objective.value(point) == close(
             expected, 1e-10
         )
+
+
+@pytest.mark.parametrize("vanishing", ["q", "s"])
+def test_a_walk_whose_steps_or_noise_vanish(vanishing):
+    steps = np.random.default_rng(0).normal(size=61)
+    y = np.diff(steps) if vanishing == "q" else (steps[1:] + steps[:-1]).cumsum()
+    with pm.Model() as model:
+        first = pm.Normal.dist(0, 5)
+        level = pm.GaussianRandomWalk("u", sigma=pm.HalfNormal("q"), init_dist=first, steps=59)
+        pm.Normal("y", level, pm.HalfNormal("s"), observed=y)
+
+    def cost(q, s):
+        spread = 25 + q**2 * (WALK[:60, :60] - 1) + s**2 * np.eye(60)
+        return -stats.multivariate_normal.logpdf(y, cov=spread)
+
+    def profile(level):
+        pair = (lambda x: (level, x)) if vanishing == "q" else (lambda x: (x, level))
+        return optimize.minimize_scalar(lambda x: cost(*pair(x)), bounds=(0.1, 5)).fun
+
+    fit = bvm.fit_mle(model)
+    assert (fit[vanishing].value, fit[vanishing].low) == (0, 0)
+    assert fit.log_likelihood == close(-profile(0), 0, 1e-5)
+    assert profile(fit[vanishing].high) - profile(0) == close(1.920729, 0, 1e-4)
+    assert codes(fit) == {"at_boundary", "latent_integrated"}

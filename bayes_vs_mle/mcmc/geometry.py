@@ -3,7 +3,7 @@
 The optimiser finds the scales, correlations and constraints, so the sampler need not tune for them.
 """
 
-from math import isfinite, log
+from math import isfinite, log, nan
 
 import numpy as np
 from scipy import sparse
@@ -15,16 +15,17 @@ from bayes_vs_mle.marginal import IntractableError, Marginal, Spread
 from bayes_vs_mle.mcmc.collapsed import CollapsedDensity
 from bayes_vs_mle.mcmc.preconditioned import PreconditionedDensity
 from bayes_vs_mle.mcmc.preconditioner import MOST_DENSE, Preconditioner
+from bayes_vs_mle.mcmc.stretch import Stretch
 from bayes_vs_mle.mcmc.unconstrained import UnconstrainedDensity
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import BoxTransform, LocalMaximum, Matrix, Objective, Vector
 
 _LIGHTEST = 1e-4  # A peak with less of the posterior than this is left to the others' tails.
+_MOST_STRETCHING = 100  # scales
 _MOST_SHARED = 3000  # coordinates
 _VALLEY, _VALLEY_IF_JUMPS = 1e-3, 8.0  # A slice sampler crosses the small valleys of steps unaided.
-_WELL_DETERMINED = 0.55  # a standardised effect's conditional standard deviation
 _ENTRIES_EACH, _OPERATOR_SECONDS = 30, 5e-5  # in an explicit factor; an operator's own overhead
-_FOLLOW_STEP, _ON_BOUND = 1e-2, 1e-4  # in standard errors
+_FOLLOW_STEP, _SECANT, _ON_BOUND = 1e-2, 1.0, 1e-4  # in standard errors
 _NO_ROOM = numerics.Resolution(numerics.AS_ZERO, 1e-12)  # a scale beside an infinite density
 
 
@@ -128,16 +129,6 @@ class Geometry:
         basis = np.hstack([basis, np.eye(len(integer))[:, integer]])
         return Preconditioner(maximum.point, basis, maximum.value + np.linalg.slogdet(basis)[1])
 
-    def prefers_centred(self) -> bool:
-        """Effects that their data determine well are easier to sample unstandardised
-        (Papaspiliopoulos, Roberts and Sköld, 2007)."""
-        density = self.marginal.density
-        found = self.marginal.conditional(self.parameters(self.maxima[0].point))
-        if not (found and found.spread and (effects := density.standardised[density.latent]).any()):
-            return False
-        rows = sparse.eye_array(len(effects), format="csr")[effects]
-        return np.median(found.spread.variances(rows)) < _WELL_DETERMINED**2
-
     def preconditioned(self, density: Density) -> PreconditionedDensity | None:
         """`density` is the marginal's own, or that with other coordinates for the latent variables.
         None if those have no mode."""
@@ -147,6 +138,8 @@ class Geometry:
         try:
             if density is not marginal.density:
                 marginal = Marginal(density, marginal.name, marginal.log)
+            if len(self.maxima) == 1:
+                space.stretch = self._stretch(marginal, space)
             found = [self._preconditioner(maximum, marginal, space) for maximum in self.maxima]
         except IntractableError:
             return None
@@ -163,6 +156,31 @@ class Geometry:
     def collapsed(self) -> PreconditionedDensity:
         space = CollapsedDensity(self.marginal, self._slack, self._jumps)
         return _of_heavy(space, self.peaks())
+
+    def _stretch(self, marginal: Marginal, space: UnconstrainedDensity) -> Stretch | None:
+        density, peak = marginal.density, self._laplace(self.maxima[0])
+        scales = np.flatnonzero(self.box.bounded & peak.basis.any(axis=1))
+        if marginal.integrator is None or not 0 < len(scales) <= _MOST_STRETCHING:
+            return None
+        every = sparse.eye_array(density.latent.sum(), format="csr")
+
+        def log_spreads(free: Vector) -> Vector:
+            found = marginal.conditional(self.parameters(free))
+            return (
+                np.log(found.spread.variances(every)) / 2
+                if found and found.spread
+                else np.full(every.shape[0], nan)
+            )
+
+        errors = np.minimum(np.linalg.norm(peak.basis[scales], axis=1), 1.0)
+        axes = np.eye(len(peak.centre))[:, scales] * errors
+        rates = np.zeros((density.size, len(scales)))
+        rates[density.latent] = (
+            numerics.jacobian(log_spreads, peak.centre, axes, _SECANT).T / errors
+        )
+        pivot = space.free(marginal.expand(self.parameters(peak.centre)))
+        pivot[marginal.kept] = peak.centre
+        return Stretch.of(np.where(density.standardised, 0.0, pivot), marginal.kept[scales], rates)
 
     def _preconditioner(
         self, maximum: LocalMaximum, marginal: Marginal, space: UnconstrainedDensity
@@ -182,9 +200,11 @@ class Geometry:
         if marginal.integrator is not None:
             if (found := marginal.conditional(self.parameters(maximum.point))) is None:
                 raise IntractableError("they have no mode here")
-            # The effects' mode is about linear in a location but not in a scale, so omit scales.
-            linear = basis * ~self.box.bounded[:, None]
-            follows = numerics.jacobian(lifted, maximum.point, linear, _FOLLOW_STEP, centre)
+            if space.stretch:
+                follows = numerics.jacobian(lifted, maximum.point, basis, _SECANT)
+            else:  # The effects' mode is then far from linear in a scale, so omit those.
+                linear = basis * ~self.box.bounded[:, None]
+                follows = numerics.jacobian(lifted, maximum.point, linear, _FOLLOW_STEP, centre)
             outer[density.latent] = follows.T[density.latent]
             spread = found.spread
         if density.predictive.any():

@@ -164,8 +164,7 @@ def _draw(
             return found, peaks
 
     def joint_targets() -> Iterator[PreconditionedDensity]:
-        order = [False, True] if (density.standardised & density.latent).any() else [False]
-        for centred in order[::-1] if geometry and geometry.prefers_centred() else order:
+        for centred in [False, True] if density.can_be_centred else [False]:
             other = density.in_form(centred=centred)
             if target := geometry and not is_discrete and geometry.preconditioned(other):
                 peaks[:] = (other.quantities(target.space.points(p.centre)) for p in target.peaks)

@@ -82,7 +82,7 @@ class PreconditionedDensity:
 
     def log_density(self) -> LogDensity | NativeDensity:
         if self.tape and self._is_native:
-            return NativeDensity(self.tape, self.space.box, self._outer)
+            return NativeDensity(self.tape, self.space.box, self._outer, self.space.stretch)
         if (function := self.tape or self.space.declared_gradient()) is None:
             return partial(safe_gradient(self.value), basis=np.eye(self.size))  # type: ignore[call-arg]
         free = self.space.log_density(function)

@@ -6,10 +6,9 @@ from math import inf
 import numpy as np
 
 from bayes_vs_mle.backend import Tape
+from bayes_vs_mle.mcmc.stretch import LogDensity, Stretch
 from bayes_vs_mle.model import Density
 from bayes_vs_mle.numerics import BoxTransform, Matrix, SlackTransform, Vector, rounded, safe_value
-
-type LogDensity = Callable[[Vector], tuple[float, Vector]]
 
 
 class UnconstrainedDensity:
@@ -23,6 +22,7 @@ class UnconstrainedDensity:
         integer: Vector | None = None,
     ) -> None:
         self.density, self.slack = density, slack or SlackTransform(density.lower, density.upper)
+        self.stretch: Stretch | None = None
         self.integer = density.integer if integer is None else integer
         # Spreading each whole number over its unit interval lets a continuous sampler move it.
         self.box = BoxTransform(self.slack.lower, self.slack.upper, ~self.integer)
@@ -47,13 +47,15 @@ class UnconstrainedDensity:
         return points
 
     def points(self, free: Matrix) -> Matrix:
+        free = self.stretch.forward(free) if self.stretch else free
         return self._rounded(self.slack.point(self.box.points(free)))
 
     def _rounded(self, points: Matrix) -> Matrix:
         return points if self.smooth else rounded(points, self.integer)
 
     def free(self, point: Vector) -> Vector:
-        return self.box.free(self.slack.slack(point))
+        free = self.box.free(self.slack.slack(point))
+        return self.stretch.inverse(free) if self.stretch else free
 
     def value(self, taped: bool = False) -> Callable[[Vector], float]:
         inner = self.declared_value(taped)
@@ -63,10 +65,16 @@ class UnconstrainedDensity:
             point = self._rounded(self.slack.point(slack))
             return inner(point) + log_jacobian if self.slack.allows(point) else -inf
 
-        return value
+        if (stretch := self.stretch) is None:
+            return value
+        return lambda point: value(stretch.forward(point)) + stretch.logs(point).sum()
 
     def log_density(self, function: LogDensity) -> LogDensity:
         """The value and gradient in free coordinates, from those in the declared ones."""
+        free = self._unboxed(function)
+        return self.stretch.log_density(free) if self.stretch else free
+
+    def _unboxed(self, function: LogDensity) -> LogDensity:
         constrain, slack = self.box.constrain, self.slack
         if slack.matrix is None and not self.box.rows:
             return function

@@ -325,6 +325,12 @@ class Density:
         return list(map(self.bound, self.blueprint.objectives.rest(objective)))
 
     @property
+    def can_be_centred(self) -> bool:
+        """Whether the model has effects that are written centred, and standardised here."""
+        effects = self.blueprint.symbolic.standardised & self.roles.latent
+        return any(self.roles.parents[rv] for rv in effects)
+
+    @property
     def why_not_restricted(self) -> str:
         """Why the form cannot be `restricted`; nothing if it can."""
         roles = self.roles

@@ -16,10 +16,11 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import ZeroSumTransform
 from pymc.logprob.transforms import IntervalTransform
-from pytensor.graph.traversal import toposort, walk
+from pytensor.graph.traversal import graph_inputs, toposort, walk
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+from pytensor.tensor.random.type import RandomGeneratorType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy import sparse
 
@@ -49,13 +50,28 @@ class Effects:
         self._shape = {rv: np.shape(value) for rv, value in initial.items()}
 
     @cached_property
-    def _arguments(self) -> dict[Var, list[Var]]:
-        """What the density of each variable or Potential is computed from."""
+    def _written(self) -> dict[Var, list[Var]]:
         model = self._source.model
         given = {rv: [x for x in rv.owner.inputs if graph.is_real(x)] for rv in model.basic_RVs}
         given |= {potential: [potential] for potential in model.potentials}
         placed = iter(self._source.of_values([x for each in given.values() for x in each]))
         return {variable: [next(placed) for _ in each] for variable, each in given.items()}
+
+    @cached_property
+    def _arguments(self) -> dict[Var, list[Var]]:
+        """What the density of each variable or Potential is computed from. A distribution among
+        those, such as a mixture's component, is replaced by its own arguments."""
+        every = [x for each in self._written.values() for x in each]
+        generators = (x for x in graph_inputs(every) if isinstance(x.type, RandomGeneratorType))
+        random = dependents(every, generators)
+
+        def opened(each: Var) -> list[Var]:
+            return each.owner.inputs if each in random and each.owner else []
+
+        return {
+            variable: [x for x in walk(each, opened) if x not in random and graph.is_real(x)]
+            for variable, each in self._written.items()
+        }
 
     @cached_property
     def _sinks(self) -> list[Var]:
@@ -207,11 +223,11 @@ class Effects:
     def coefficients(self, parameters: Collection[Var], latent: Collection[Var]) -> set[Var]:
         """Those that enter only linearly, in a normal mean or beside a latent variable."""
         model, stand_ins = self._source.model, self._source.stand_ins
-        normal = {
-            v: x for v, x in self._arguments.items() if v in stand_ins and _is_normal(v.owner)
-        }
-        means = {x[-2] for x in normal.values()}
-        spreads = self._roots([x[-1] for x in normal.values()])
+        inner = toposort([x for each in self._written.values() for x in each])
+        normal = [self._written[rv] for rv in model.basic_RVs if _is_normal(rv.owner)]
+        normal += [node.inputs for node in inner if _is_normal(node)]  # as a walk's first step
+        means = {x[-2] for x in normal}
+        spreads = self._roots([x[-1] for x in normal])
         effects = dependents(self._sinks, [stand_ins[rv] for rv in latent], True)
         # A prior on one coefficient may move with the others, as that of Bambi's intercept does.
         ignored = {x for rv in parameters for x in self._arguments[rv]}
@@ -222,8 +238,6 @@ class Effects:
             return variable not in self._sinks and all(map(passes, self._readers[variable]))
 
         def passes(node: Any) -> bool:
-            if _is_normal(node):  # as a random walk's first step
-                return node.inputs[-1] not in self._varying or node.inputs[-2] in self._varying
             is_affine = graph.is_linear(node, self._varying, self._varying)
             return is_affine and all(map(is_linear, node.outputs))
 

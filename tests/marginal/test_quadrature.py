@@ -6,12 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from checks import close, codes
+from checks import assert_mean, close, codes
 from scipy import optimize, special, stats
 
 import bayes_vs_mle as bvm
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.marginal.quadrature import Quadrature
+from bayes_vs_mle.mcmc import preconditioned
 from bayes_vs_mle.model import verified_density
 
 RNG = np.random.default_rng(4)
@@ -114,3 +115,21 @@ def test_the_gradient_is_that_of_the_value_however_few_the_nodes(slopes, rung):
     steps = 1e-4 * np.eye(len(point))[slopes[0].kept]
     expected = [(rule.value(point + h) - rule.value(point - h)) / 2e-4 for h in steps]
     assert rule.value_and_gradient(point)[1][slopes[0].kept] == close(expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_the_posterior_under_partial_centring(native, monkeypatch):
+    monkeypatch.setattr(preconditioned, "_LOADING_SECONDS", 0.0 if native else np.inf)
+    trials, hits = np.array([3, 5, 400, 900, 2, 300]), np.array([0, 4, 110, 600, 2, 30])
+    with pm.Model() as model:
+        eta = pm.Deterministic("eta", pm.HalfNormal("s", 2) * pm.Normal("z", shape=6))
+        pm.Binomial("y", trials, logit_p=eta, observed=hits)
+    s, eta = np.linspace(0.02, 8, 400)[:, None, None], np.linspace(-25, 25, 2001)[:, None]
+    joint = stats.norm.pdf(eta, 0, s) * stats.binom.pmf(hits, trials, special.expit(eta))
+    weights = joint.sum(axis=1).prod(axis=1) * stats.norm.pdf(s.ravel(), 0, 2)
+    first = (joint[..., 0] @ eta.ravel()) / joint[..., 0].sum(axis=1) / s.ravel()
+    fit = bvm.fit_posterior(model)
+    assert_mean(fit, "s", np.average(s.ravel(), weights=weights))
+    assert_mean(fit, "z[0]", np.average(first, weights=weights))
+    assert not codes(fit)
+    assert sum(each.evaluations for each in fit.attempts) < 100_000

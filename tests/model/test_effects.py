@@ -54,6 +54,7 @@ MEANS = {
     "a true value for each row": (lambda noise: z((), "b") * z(60) + z((), "b2") * z(60, "w") ** 2, "w z"),
     "an ability for each subject": (lambda noise: z(20)[MANY] - z(3, "item")[np.arange(60) // 20], "z"),
     "a label for each row": (lambda noise: z(2)[pm.Categorical("k", [0.5, 0.5], shape=60)], "k"),
+    "a walk with a scale in one array": (lambda noise: (lambda x: x[0] + pm.GaussianRandomWalk("w", sigma=x[1], init_dist=pm.Normal.dist(), steps=59))(s(shape=2)), "w"),
     "a handful of means": (lambda noise: z()[FEW], ""),
     "many coefficients": (lambda noise: X @ z(20), ""),
     "coefficients summed by hand": (lambda noise: (X * z(20)).sum(axis=1), ""),

@@ -59,13 +59,16 @@ def _converted(target: Any) -> pm.Model:
         target.build()  # Its `predict` needs that.
     model = _built(target, centred=False)
     shifts = dict(_shifts(target, model))
-    if all(getattr(model[name].owner.op, "name", "") in _LOCATIONS for name in shifts):
+    # A potential is written for the centred intercept.
+    if not model.potentials and all(
+        getattr(model[name].owner.op, "name", "") in _LOCATIONS for name in shifts
+    ):
         for name, shift in shifts.items():
             node = model[name].owner
             if (at := _LOCATIONS[node.op.name]) is not None:
                 node.inputs[2 + at] = node.inputs[2 + at] - shift
         return model
-    # Any other prior stays on the centred intercept, and the plain one is derived from it.
+    # Otherwise the prior stays on the centred intercept, and the plain one is derived from it.
     model = _built(target, centred=True)
     for name, shift in list(_shifts(target, model)):
         centred, dims = model[name], model.named_vars_to_dims.get(name)

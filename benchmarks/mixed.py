@@ -57,7 +57,9 @@ def accuracy(folder: Path, name: str) -> None:
     for form, (key, reml) in ((x, y) for x in FORMS for y in zip(keys, (False, True), strict=True)):
         if key not in known or (model := build(name, table, form)) is None:
             continue
-        limits = [] if reml else list(known.get("profile", {}).get("limits", {}).values())
+        given = {} if reml else known.get("profile", {}).get("limits", {})
+        # TMB's are those of the logarithm of a scale.
+        limits = [np.exp(x) if k.startswith("theta:") else x for k, x in given.items()]
         fit = fit_mle(model, integration=integration, reml=reml, profile=None if limits else False)
         gaps = [
             abs(np.subtract(*x)) / np.fmax(np.abs(x[1]), 1) for x in _pairs(name, known[key], fit)

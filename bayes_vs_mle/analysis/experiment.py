@@ -113,6 +113,11 @@ class Bench:
         )
         if experiment.design == "prior" and not self.density.simulation.has_proper_prior:
             raise InputError("truths cannot be drawn from this prior: it is flat or a Potential")
+        if experiment.design in ("resample", "jackknife") and self.density.latent.any():
+            raise InputError(
+                "a row cannot be weighted by itself where latent variables are integrated out; "
+                "use kind='parametric'"
+            )
         for name, (label, _) in experiment.rivals.items():
             if label not in self.labels:
                 raise InputError(f"the rival {name!r} estimates {label!r}, which the model lacks")

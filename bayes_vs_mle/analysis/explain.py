@@ -19,6 +19,7 @@ from bayes_vs_mle.solve import Solver
 
 _NEGLIGIBLE = 0.1  # posterior widths
 _MOST_REML_SECONDS = 5.0  # estimated, for the MLE
+_FEW_PARAMETERS = 4
 _MOST_SPLIT = 12  # steps that are split into skew and averaging, at the cost of a profile each
 
 _SHAPES: dict[Cause, str] = {
@@ -67,6 +68,9 @@ class _Splitter:
         draws = posterior.sampling.of(label)
         width = float(np.subtract(*np.quantile(draws, [0.8413, 0.1587])) / 2 or draws.std() or inf)
         noise = np.nan_to_num(posterior.sampling.diagnostics[label].mcse / width)
+        restricted = mle
+        if solver.options.reml and self._twin:  # The MAP is to be compared with the plain MLE.
+            mle = self._twin[label].value
         steps = ((peak - mle) / width, (median - peak) / width)
         parts: list[tuple[float, Cause, str]] = []
         prior = None
@@ -93,6 +97,9 @@ class _Splitter:
                 f"the posterior median lies {_distance(steps[1])} the MAP, because {_SHAPES[cause]}"
             )
             parts.append((abs(steps[1]), cause, text + self._forgetting(label, width, steps[1])))
+        if abs(gap := (restricted - mle) / width) > _NEGLIGIBLE:
+            text = f"REML lies {_distance(gap)} the plain MLE, allowing for the fitted mean"
+            parts.append((abs(gap), "averaging", text))
         parts.sort(key=lambda part: -part[0])
         if not parts:
             within = (
@@ -106,26 +113,24 @@ class _Splitter:
         return Explanation(label, width, *steps, float(noise), causes, prior, sentence)
 
     @cached_property
-    def _restricted(self) -> Fit | None:
-        """The REML fit, where that may differ from the MLE and is quickly had."""
+    def _twin(self) -> Fit | None:
+        """The plain MLE if REML was asked for; else REML, where it may differ and is quick."""
         solver, density = self._solver, self._solver.density
-        solution = solver.mle.solution
-        if solver.options.reml or not solution or solution.seconds > _MOST_REML_SECONDS:
-            return None
-        parameters = len(solution.best.point)
-        if not density.latent.any() and (
-            parameters < 4 or parameters**2 < density.observations / 10
-        ):
-            return None
-        if density.why_not_restricted:
-            return None
-        return Solver(density, replace(solver.options, reml=True, profile=False)).mle.fit
+        if not solver.options.reml:
+            if not (solution := solver.mle.solution) or solution.seconds > _MOST_REML_SECONDS:
+                return None
+            count = len(solution.best.point)
+            is_few = count < _FEW_PARAMETERS or count**2 < _NEGLIGIBLE * density.observations
+            if (is_few and not density.latent.any()) or density.why_not_restricted:
+                return None
+        options = replace(solver.options, reml=not solver.options.reml, profile=False)
+        return Solver(density, options).mle.fit
 
     def _forgetting(self, label: str, width: float, step: float) -> str:
         """The part of a step that REML would make too."""
-        if self._restricted is None or self._restricted[label].interval == "conditional":
+        if self._solver.options.reml or self._twin is None:
             return ""
-        value = self._restricted[label].value
+        value = self._twin[label].value
         share = (value - self._solver.mle.fit[label].value) / width
         if not (abs(share) > _NEGLIGIBLE and share * step > 0):
             return ""

@@ -84,6 +84,11 @@ def _weigh(solver: Solver, text: str, claim: _Claim, simulator: Simulator | None
         "wald": f"{given} the estimate {speak} this one, were it normal with the Hessian's error?",
         "simulated": f"{given} new data {speak} these, with no large-sample approximation?",
     }
+    if solution is not None and solution.marginal.density.main.uses_latent[index]:
+        reason = (
+            f"{claim.label} is integrated out of the likelihood, so it has no likelihood ratio."
+        )
+        questions |= {"ratio": reason, "simulated": reason}
     estimate = solver.mle.fit[claim.label]
     ratio, simulated = nan, Answer("Simulated p-value", nan, 0.0, questions["simulated"])
     with silently():

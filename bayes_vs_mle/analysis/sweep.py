@@ -143,6 +143,7 @@ def _step(solver: Solver, value: float | str) -> Step:
         tuple(finding for fit in fits for finding in fit.findings),
         many_curves(solver, shown),
         {label: sampling.of(label).ravel()[:4000] for label in shown} if sampling else {},
+        tuple(x for v in solver.density.main.variables if v.effect for x in v.labels),
     )
 
 

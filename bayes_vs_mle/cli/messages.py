@@ -15,6 +15,7 @@ _LONGEST = 500
 _OPTIONS = {
     r"potentials=\{'([^']*)': '(\w+)'\}": r"--potential \1=\2",
     r"with_effects\(\)": "--effects",
+    r"latent=\[(.*?)\]": lambda match: "--latent " + match[1].replace("'", "").replace(", ", ","),
     r"reml=True": "--reml",
     r"(start|truth)=\{\.\.\.\}": r"--\1 NAME=VALUE",
     r"decimal=('[.,]')": r"--decimal \1",
@@ -27,7 +28,7 @@ _OPTIONS = {
 def in_command_terms(message: str) -> str:
     """`message` with the library's keywords turned into the options that stand for them."""
     for keyword, option in _OPTIONS.items():
-        message = re.sub(keyword, option, message)
+        message = re.sub(keyword, option, message)  # type: ignore[call-overload]
     return message
 
 

@@ -61,7 +61,12 @@ def measure(marginal: Marginal, maximum: LocalMaximum, group: Quantities) -> Mea
     values = marginal.quantities(np.where(at_limit, objective.nearer_bound(point), point), group)
     if np.isnan(values).any():
         values = np.where(np.isnan(values), marginal.quantities(point, group), values)
-    values = np.where(group.uses_predictive, nan, values)
+    # A function of the most probable states, such as their sum, estimates nothing.
+    is_derived = group.flags([variable.role == "derived" for variable in group.variables])
+    of_states = (
+        is_derived & group.uses_latent & marginal.density.integer[marginal.density.latent].any()
+    )
+    values = np.where(group.uses_predictive | of_states, nan, values)
     if hessian is None:
         return Measured(values, values * nan, np.zeros(group.size, bool), np.zeros((group.size, 0)))
     step = np.clip(np.cbrt(hessian.noise), STEP, _LONGEST_STEP)

@@ -21,6 +21,7 @@ from bayes_vs_mle.runtime import summary
 
 _NAMES = {"mle": ("MLE", "likelihood"), "map": ("MAP", "posterior density")}
 _RIVAL_DEPTH, _AS_HIGH = 2.0, 1e-4  # below the best maximum: the least that is reported, and a tie
+_FEWEST_EFFECTS = 4
 _BIAS = 0.25  # in standard errors
 _TOO_NOISY = 0.01  # rounding error in the objective, which can pass for a flat direction
 _ELSEWHERE, _ELSEWHERE_RELATIVE = 0.1, 1e-6  # a quantity's change, in errors and in its value
@@ -49,7 +50,11 @@ def withheld(density: Density, method: Method) -> Finding | None:
 def intractable(density: Density, method: Method, reason: str) -> Finding:
     names = _latent_names(density)
     name = _NAMES[method][0]
-    if not names or np.sum(~density.latent & ~density.predictive) > MOST_PARAMETERS:
+    if (
+        not names
+        or density.form.restricted
+        or np.sum(~density.latent & ~density.predictive) > MOST_PARAMETERS
+    ):
         message = f"The {name} of this model is withheld: {reason}. The posterior is unaffected."
         return Finding("not_converged", (), message, method)
     message = (
@@ -168,11 +173,16 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
             f"there is no finite {estimator}{also}. The data set a limit on one side only: quote "
             "it, or use a proper prior."
         )
-        if peaks := [each for each in fit.solution.rivals(inf) if each.is_isolated]:
+        if peaks := [
+            x
+            for x in fit.solution.rivals(inf)
+            if x.is_isolated and x.value < fit.solution.best.value - _AS_HIGH
+        ]:
             message += (
                 f" A search from one start may stop at a local peak, whose log {objective} is "
                 f"lower by {fit.solution.best.value - peaks[0].value:.2g}."
             )
+        message += _if_effects(fit, diverging + flat)
         yield fit.finding("no_maximum", diverging + flat + following, message)
         return
     if flat:
@@ -181,7 +191,7 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
             f"{estimator} exists for them. Fix one, report a combination that the data determine "
             "as a Deterministic, or use an informative prior."
         )
-        yield fit.finding("not_unique", flat, message)
+        yield fit.finding("not_unique", flat, message + _if_effects(fit, flat))
     if plateau:
         low, high = found[plateau[0]].low, found[plateau[0]].high
         message = (
@@ -190,6 +200,14 @@ def _unidentified(fit: Examined, estimator: str, objective: str) -> Iterator[Fin
             "of them is shown, without an error."
         )
         yield fit.finding("not_unique", plateau, message)
+
+
+def _if_effects(fit: Examined, indices: Sequence[int]) -> str:
+    arrays = (v for v in fit.main.variables if v.role == "parameter" and v.size >= _FEWEST_EFFECTS)
+    every = range(fit.main.size)
+    names = [v.name for v in arrays if set(every[fit.main.slices[v.name]]) <= set(indices)]
+    wanted = [*_latent_names(fit.solution.marginal.density), *names]
+    return f" If those of {listed(names)} are random effects, pass latent={wanted}." * bool(names)
 
 
 def _held(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
@@ -371,14 +389,29 @@ def _open_limits(fit: Examined, estimator: str, objective: str) -> Iterator[Find
 def _latent(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     marginal = fit.solution.marginal
     if names := _latent_names(marginal.density):
-        exactly = "exactly: it touches no data, so it has no estimate"
+        exactly = "exactly: what touches no data has no estimate"
         how = marginal.integrator.description if marginal.integrator else exactly
-        message = f"For the {estimator}, {listed(names)} is integrated out {how}."
+        verb = "are" if len(names) > 1 else "is"
+        message = f"For the {estimator}, {listed(names)} {verb} integrated out {how}."
+        if (marginal.density.integer & marginal.density.latent).any():
+            is_derived = (
+                v.role == "derived" and fit.main.uses_latent[fit.main.slices[v.name]].any()
+                for v in fit.main.variables
+            )
+            message += " A Deterministic of them has only a posterior." * any(is_derived)
+        if fit.method == "mle" and marginal.density.has_unnormalised_effects:
+            message += " Their density may lack a constant, and then so does the log likelihood."
         yield Finding("latent_integrated", names, message, fit.method)
+    if scaled := marginal.density.icar_with_free_sigma:
+        message = (
+            f"PyMC's ICAR density leaves out the term in its sigma, so for {listed(scaled)} every "
+            "method's scale is too large. Keep sigma at 1, and multiply the field by the scale."
+        )
+        yield Finding("model_error", (), message, fit.method)
     if marginal.density.form.restricted:
         message = (
-            "This is REML: {labels} is integrated out as well, under a flat prior, and then "
-            "estimated given the other parameters. The log likelihood is the restricted one."
+            "This is REML: it also integrates {labels} out, under a flat prior, and then estimates "
+            "the mean given the other parameters. The log likelihood is the restricted one."
         )
         yield fit.finding(
             "latent_integrated", fit.main.is_parameter & fit.main.uses_latent, message
@@ -395,11 +428,13 @@ def _biased(fit: Examined, estimator: str, objective: str) -> Iterator[Finding]:
     if (sizes := sizes * fit.main.is_parameter).max() > _BIAS:
         worst = int(sizes.argmax())
         side = "low" if moved[worst] > diagnosis.values[worst] else "high"
-        is_chosen = marginal.density.roles.integration == "laplace"
+        # Beyond one error, the first order says little about the size.
+        size = f"roughly {sizes[worst]:.1f}" if sizes[worst] < 1 else "one or more"
+        advice = ", or leave integration at auto" * (marginal.density.roles.integration != "auto")
         message = (
-            f"The integral over the latent variables is approximate, which biases the {estimator}"
-            f" of {{labels}}: {fit.main.labels[worst]} is too {side} by roughly {sizes[worst]:.1g} "
-            f"standard errors. Use the posterior{', or leave integration at auto' * is_chosen}."
+            f"The integral over the latent variables is approximate, which biases the {estimator} "
+            f"of {{labels}}: {fit.main.labels[worst]} is too {side} by {size} standard errors. Use "
+            f"the posterior{advice}."
         )
         yield fit.finding("approximation_bias", sizes > _BIAS, message)
 

@@ -10,10 +10,11 @@ from math import inf
 import numpy as np
 
 from bayes_vs_mle.marginal import Marginal
-from bayes_vs_mle.numerics import Vector
+from bayes_vs_mle.numerics import LocalMaximum, Vector
 
 _MOST_COORDINATES = 100
 _GRID, _FARTHEST = 200, 1e300
+_MIRRORED = 1e-12  # relative
 
 
 def sole_parameters(marginal: Marginal, point: Vector) -> dict[int, int]:
@@ -54,3 +55,25 @@ def mapped(
     growing = abs(found - values[[1, -2]]) > abs(found) / _GRID**2
     limit = np.where(growing & (abs(found) > abs(values[[1, -2]])), np.sign(found) * inf, limit)
     return np.where(np.isinf(ends), limit, found)
+
+
+def repeated(marginal: Marginal, best: LocalMaximum, indices: Sequence[int]) -> dict[int, int]:
+    """For each entry of a derived matrix that mirrors another, as in a correlation, that other."""
+    main, found = marginal.density.main, dict[int, int]()
+    for variable in main.variables:
+        if variable.role != "derived" or variable.shape != variable.shape[:1] * 2:
+            continue
+        places = np.arange(main.size)[main.slices[variable.name]].reshape(variable.shape)
+        if not variable.shape or not np.isin(places, indices).any():
+            continue
+        points = marginal.fill(best.point), marginal.density.start
+        values = marginal.density.many_quantities(
+            np.array([*map(marginal.density.jittered, points)])
+        )
+        if np.allclose(values[:, places], values[:, places.T], _MIRRORED, 0):
+            pairs = zip(
+                *(each[np.tril_indices(len(places), -1)].tolist() for each in (places, places.T)),
+                strict=True,
+            )
+            found |= {one: other for one, other in pairs if one in indices and other in indices}
+    return found

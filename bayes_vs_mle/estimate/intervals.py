@@ -8,7 +8,7 @@ from math import inf, nan
 import numpy as np
 
 from bayes_vs_mle.estimate.cutoffs import Cutoffs, neyman_limit, simulate_cutoffs
-from bayes_vs_mle.estimate.functions import mapped, sole_parameters
+from bayes_vs_mle.estimate.functions import mapped, repeated, sole_parameters
 from bayes_vs_mle.estimate.identifiability import Unidentified
 from bayes_vs_mle.estimate.limits import Limit, look_far_beyond, verified_limit, witness
 from bayes_vs_mle.estimate.profile import BetterPoint, NotMaximumError, Profile
@@ -70,6 +70,8 @@ def profile_intervals(
         return profile
 
     sole = sole_parameters(marginal, solution.best.point) if indices else {}
+    twins = repeated(marginal, solution.best, indices)
+    indices = [index for index in indices if index not in twins]
     try:
         profiles = [walked(index) for index in indices if sole.get(index) not in indices]
         if cutoffs is None and not solution.has_rival_peak(wilks_depth(level)):
@@ -86,7 +88,7 @@ def profile_intervals(
     except NotMaximumError as error:
         marginal.log.record("profiles", "found a higher point")
         return error.args[0]
-    return Intervals(limits, cutoffs)
+    return Intervals(limits | {index: limits[first] for index, first in twins.items()}, cutoffs)
 
 
 def _cross_check(

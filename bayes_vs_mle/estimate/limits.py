@@ -90,8 +90,11 @@ def verified_limit(
             if _is_step(solution, profile, inside) and not walk.has_levelled_off(inside):
                 return Limit(level, inside.point)
             break
-        else:
-            return Limit(level, inside.point)
+        else:  # At the end of a derived quantity's range, a penalty may have fallen short of it.
+            is_end = jumps and profile.axis < 0
+            return Limit(
+                float(profile.quantity.value(inside.point)) if is_end else level, inside.point
+            )
     # Far along a ridge to infinity, overflow ends every ascent; but the ridge has shown its end.
     return Limit(bound) if walk.has_levelled_off(inside) else Limit(nan, None, doubt)
 

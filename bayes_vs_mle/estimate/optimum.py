@@ -87,6 +87,8 @@ def optimise(
                 break
             marginal, hints = finer, solution.maxima[:_MOST_HINTS]
             log.record("the integral", "refined")
+        if density.form.restricted and not density.allows(solution.point):
+            raise IntractableError("REML puts a coefficient outside its prior's range")
     except IntractableError as error:
         log.record("setting up the objective", f"given up, as {error}")
         reason = intractable(density, method, str(error))

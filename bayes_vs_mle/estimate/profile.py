@@ -344,13 +344,14 @@ class Profile:
         """The limit by Venzon and Moolgavkar's method (1988), where all is smooth and it works.
         Each step goes to the extreme of the quantity on the quadratic model's contour."""
         maximum = self._maximum
-        smooth = self.is_regular and maximum.is_smooth and maximum.basis.shape[1] == len(self._held)
+        pinned = self._objective.on_bound(maximum.point)  # These stay, and must be checked after.
+        smooth = self.is_regular and maximum.is_smooth and maximum.basis.shape[1] == (~pinned).sum()
         if not smooth or side in self._adopted:
             return None
         box = numerics.BoxTransform(self._objective.lower, self._objective.upper)
         objective, quantity = box.objective(self._objective), box.objective(self.quantity)
         basis = box.free_basis(point := box.free(maximum.point), maximum.basis)
-        value, gradient = maximum.value, np.zeros(len(point))
+        value, gradient = maximum.value, np.zeros(basis.shape[1])
         slopes = quantity.gradient(point, basis)[1]
 
         def trial(length: float) -> tuple[float, Vector]:
@@ -369,7 +370,7 @@ class Profile:
                     break
                 depth = maximum.value - objective.value(point)
                 found = ProfilePoint(
-                    limit, depth, self._objective.clip(box.point(point)), is_direct=True
+                    limit, depth, self._objective.clip(box.point(point)), is_direct=not pinned.any()
                 )
                 if self._is_pole(found):
                     break

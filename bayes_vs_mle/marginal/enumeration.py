@@ -121,7 +121,7 @@ class Enumeration:
     """An `Integrator`."""
 
     is_exact = True
-    description = "exactly, by summing over its states; its values are the most probable ones"
+    description = "exactly, by summing; the states shown are the most probable ones"
 
     def __init__(self, whole: Whole) -> None:
         self._whole, self._joint, links = whole, whole.joint, whole.joint.links

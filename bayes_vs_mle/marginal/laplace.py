@@ -35,7 +35,7 @@ class Laplace:
         self.whole, self.modes, self._joint, self._guesses = whole, modes, modes.joint, guesses
         self.is_exact = modes.is_quadratic
         how = "exactly" if self.is_exact else "by the Laplace approximation"
-        self.description = f"{how}; its values are modes given the parameters"
+        self.description = f"{how}; the values shown are conditional modes"
         colours, iterations = len(modes.seeds), 1 if self.is_exact else _USUAL_ITERATIONS
         each = colours * self._joint.newton_seconds + modes.equations.seconds + _OVERHEAD_SECONDS
         self.seconds = (iterations + 2) * each

@@ -49,13 +49,23 @@ class Marginal:
         self.integrator = choose_integrator(density, name, self.errors) if integrates else None
         is_scale = (density.lower == 0) & ~density.latent & ~density.integer
         self._usual = np.where(is_scale, density.start, 0.0)
+        self._floors = np.full(density.size, -inf)
         self.objective = self._objective()
         # The sides beyond which a search has found the objective to be rounding error.
         self.trusted = np.array([self.objective.lower, self.objective.upper])
 
     def near(self, point: Vector) -> "Marginal":
         """The same objective, quicker close to `point`."""
-        return self._with(self.integrator and self.integrator.near(self._whole(point)))
+        if self.integrator is None:
+            return self
+        other, whole = copy(self), self._whole(point)
+        is_lifted = whole != self.fill(self.objective.clip(point))
+        # The level at which a vanished scale has settled need not be sought again.
+        other._floors = np.where(is_lifted, whole, self._floors)
+        other._usual = np.where(is_lifted, 0.0, self._usual)
+        other.integrator = self.integrator.near(whole)
+        other.objective = other._objective()
+        return other
 
     def sequential(self) -> "Marginal":
         """The same objective but for rounding, quicker along one caller's path."""
@@ -86,7 +96,9 @@ class Marginal:
         return self._lifted(self.fill(self.objective.clip(point)))
 
     def _lifted(self, full: Vector) -> Vector:
-        return lifted(self.integrator, full, self._usual) if self.integrator else full
+        if self.integrator is None:
+            return full
+        return lifted(self.integrator, np.maximum(full, self._floors), self._usual)
 
     @property
     def seconds_spent(self) -> float:
@@ -170,10 +182,9 @@ class Marginal:
     def verify(self, point: Vector) -> None:
         """Raise `MismatchError` if the integral rests on a structure that the density lacks."""
         if self.integrator is not None:
-            full = self._whole(point)  # Differences cannot resolve a scale that has vanished.
-            self.integrator.verify(
-                np.where(self._usual, np.fmax(full, _RESOLVED * self._usual), full)
-            )
+            # Differences cannot resolve a scale that has vanished.
+            least = np.where(self.density.lower == 0, _RESOLVED * self.density.start, -inf)
+            self.integrator.verify(np.maximum(self._whole(point), least))
 
     def is_held_by_data(self, maximum: LocalMaximum) -> bool:
         """Whether the data's support holds the maximum, as a uniform sample's largest does."""
@@ -204,7 +215,7 @@ class Marginal:
 
             def with_gradient(full: Vector) -> tuple[float, Vector]:
                 total, gradient = integrator.value_and_gradient(moved := self._lifted(full))
-                return total, gradient if moved is full else np.where(moved == full, gradient, 0.0)
+                return total, np.where(moved == full, gradient, 0.0)
 
             value = self._counted(lambda full: integrator.value(self._lifted(full)))
             return self._of_kept(value, self._counted(with_gradient), integrator.seconds)

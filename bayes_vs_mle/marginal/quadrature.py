@@ -65,7 +65,7 @@ class Quadrature:
         self._width = int(self._modes.places.max()) + 1
         nodes = " × ".join([str(self._count)] * self._width)
         self.description = (
-            f"by adaptive quadrature on {nodes} nodes; its values are modes given the parameters"
+            f"by adaptive quadrature on {nodes} nodes; the values shown are conditional modes"
         )
         self.description = self.description if rung else laplace.description
         self._sum_at = lru_cache(maxsize=1)(self._summed)

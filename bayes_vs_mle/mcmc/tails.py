@@ -25,6 +25,7 @@ _STEEP_REACH, _STEEP_FALL = 7.0, 17.0  # A normal density falls by 24.5 in 7 sta
 _FARTHEST, _FARTHEST_LOG, _LONGEST_LOG_STEP, _LARGEST_LOG = 1e14, 50.0, 6.0, 60.0
 _WIDE_LOG = 3.0  # A standard error beyond this, on a log scale, is no guide to the first step.
 _PROBES, _PROBE_SECONDS, _RISE = 10, 0.3, 0.5  # along an axis; for all axes; in log mass
+_HEAVY = 2.05  # a tail's index, at which a variance may be missing
 _NOISIEST = 1e-2  # rounding error in the log density, past which a walk shows nothing
 _WALK = numerics.AscentOptions(gain=1e-6, iterations=60, warm=True)
 
@@ -134,14 +135,17 @@ def _is_endless(geometry: Geometry, index: int, side: int) -> bool:
 
 
 def _levels_off(geometry: Geometry, index: int, side: int) -> bool:
-    """Whether the density has a plateau far along the axis, with the other coordinates held."""
+    """Whether the density has a plateau or a heavy tail far along the axis, with the other
+    coordinates held."""
     peak, logarithmic = geometry.maxima[0], geometry.box.bounded[index]
     unit = float(np.linalg.norm(peak.basis[index])) or 1.0
     farthest = _FARTHEST_LOG / 2 if logarithmic else unit * _FARTHEST**0.5
     distances = np.geomspace(min(unit, 1.0) if logarithmic else unit, farthest, _PROBES)
     points = peak.point + np.outer(side * distances, np.arange(len(peak.point)) == index)
     depths = -geometry.values(points) - (0 if logarithmic else np.log(distances))
-    return _rises_again(depths[np.isfinite(depths)])
+    slopes = (np.diff(depths) / np.diff(distances))[distances[:-1] > _WIDE_LOG]
+    is_heavy = logarithmic and _is_endless(geometry, index, side) and (slopes < _HEAVY).any()
+    return bool(is_heavy) or _rises_again(depths[np.isfinite(depths)])
 
 
 def walk(geometry: Geometry, peak: LocalMaximum, index: int, side: int, deep: bool = False) -> Tail:

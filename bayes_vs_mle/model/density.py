@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from pymc.distributions.multivariate import ICARRV
 
 from bayes_vs_mle.backend import Program, Tape, record
 from bayes_vs_mle.errors import InputError
@@ -325,6 +326,18 @@ class Density:
         return list(map(self.bound, self.blueprint.objectives.rest(objective)))
 
     @property
+    def has_unnormalised_effects(self) -> bool:
+        roles = self.roles
+        priors = (potential for potential, side in roles.sides.items() if side == "prior")
+        is_shaped = any(roles.parents[potential] & roles.latent for potential in priors)
+        return is_shaped or any(isinstance(rv.owner.op, ICARRV) for rv in roles.latent)
+
+    @property
+    def icar_with_free_sigma(self) -> list[str]:
+        fields = (rv for rv in self.model.basic_RVs if isinstance(rv.owner.op, ICARRV))
+        return [rv.name for rv in fields if self.roles.parents[rv]]
+
+    @property
     def can_be_centred(self) -> bool:
         """Whether the model has effects that are written centred, and standardised here."""
         effects = self.blueprint.symbolic.standardised & self.roles.latent
@@ -351,13 +364,13 @@ class Density:
             ends.append([np.broadcast_to(x, symbolic.pieces[rv].type.shape).ravel() for x in found])
         return np.hstack(ends).astype(float)
 
-    def _is_state(self, rv: Var, state: int) -> bool:
+    def _is_state(self, rv: Var, state: int) -> bool | None:
         symbolic, point = self.blueprint.symbolic, self.jittered(self.start)
         point[symbolic.slices[rv]] = state
         try:
             (logp,) = evaluate([symbolic.logps[rv]], {**self.data, **symbolic.split(point)})
         except IndexError:
-            return False
+            return None
         return bool(np.isfinite(logp).any())
 
     def term(self, term: Term) -> Function:
@@ -370,6 +383,11 @@ class Density:
         others = {self.blueprint.symbolic.observed[k]: values for k, values in observed.items()}
         function = program.bind(self.data | others) if others else self.bound(program)
         return lambda point: dict(zip(names, function(self.wrapped(point)), strict=True))
+
+    def allows(self, point: Vector) -> bool:
+        """Whether the priors allow the coordinates that are integrated out."""
+        is_inside = ((self.lower <= point) & (point <= self.upper))[self.latent].all()
+        return bool(is_inside) and safe_value(self.value("map"))(point) > -np.inf
 
     def allows_data(self) -> bool:
         """Whether the data are possible for some values of the parameters."""

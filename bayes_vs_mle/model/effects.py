@@ -15,8 +15,10 @@ import pytensor.scalar as ps
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import ZeroSumTransform
-from pymc.logprob.transforms import IntervalTransform
+from pymc.logprob.transforms import IntervalTransform, LogTransform
 from pytensor.graph.traversal import graph_inputs, toposort, walk
+from pytensor.scan.op import Scan
+from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
@@ -78,6 +80,10 @@ class Effects:
         return [x for v, each in self._arguments.items() if v not in self._priors for x in each]
 
     @cached_property
+    def _seen(self) -> list[Var]:
+        return [x for variable in self._evidence for x in self._arguments[variable]]
+
+    @cached_property
     def _varying(self) -> set[Var]:
         return dependents([x for v in self._arguments.values() for x in v], self._free, True)
 
@@ -117,8 +123,7 @@ class Effects:
 
     def _is_hidden(self, graphs: Sequence[Var], blockers: Collection[Var]) -> bool:
         """Whether `graphs` read an entry that the data see only through `blockers`."""
-        seen = [x for variable in self._evidence for x in self._arguments[variable]]
-        roots = self._roots(graphs)
+        seen, roots = self._seen, self._roots(graphs)
         return bool(roots - self._roots(seen, blockers)) or any(
             (self._entries(graphs, rv) & ~self._entries(seen, rv, blockers)).any()
             for rv in roots
@@ -126,31 +131,49 @@ class Effects:
         )
 
     def hierarchical(self, plain: Collection[Var], children: Collection[Var]) -> set[Var]:
-        """The non-centred effects among the variables with `plain` priors, and those `children`
-        whose priors depend on a parameter that the data see only through effects."""
+        """The non-centred effects among the variables with `plain` priors, and the centred ones
+        among those and the `children`. A scale that the data also see directly, as that of a
+        conjugate prior, makes an effect only of an array that is indexed by group."""
         scaled = self._scaled(plain)
         blockers = {product for each in scaled.values() for product in each}
-        found = {rv for rv, each in scaled.items() if self._has_hidden_scales(each, blockers)}
+        found = set()
+        for rv, products in scaled.items():
+            is_hidden = any(self._is_hidden(scales, blockers) for scales in products.values())
+            is_one_scale = len({frozenset(scales) for scales in products.values()}) == 1
+            is_centred = self._is_centred(rv)
+            is_clear = is_hidden and is_centred and is_one_scale
+            if is_clear or ((is_hidden or is_centred) and self._is_indexed(rv)):
+                found.add(rv)
         for rv in [each for each in found if self.size[each] == 1]:  # One by one, as in a loop.
             own = self._roots([x for each in scaled[rv].values() for x in each])
             others = (x for v in scaled if v is not rv for each in scaled[v].values() for x in each)
             found -= set() if own & (self._roots([*others]) - scaled.keys()) else {rv}
         blockers = {product for rv in found for product in scaled[rv]}
-        return found | {rv for rv in children if self._is_hidden(self._arguments[rv], blockers)}
-
-    def _has_hidden_scales(self, products: dict[Var, list[Var]], blockers: set[Var]) -> bool:
-        return any(self._is_hidden(scales, blockers) for scales in products.values())
+        for rv in children:
+            if self._is_hidden(self._arguments[rv], blockers) or self._is_indexed(rv):
+                found.add(rv)
+        for given in map(self._arguments.__getitem__, self._priors):  # written as a Potential
+            arrays = {rv for rv in self._roots(given) if self.size[rv] >= _FEWEST_ROWS}
+            if (
+                arrays & self._roots(self._seen)
+                and self._roots(given) - self._roots(self._seen) - arrays
+            ):
+                found |= arrays & self._roots(self._seen)
+        return found
 
     def _scaled(self, plain: Collection[Var]) -> dict[Var, dict[Var, list[Var]]]:
-        """The variables that are centred on zero and reach the data only through products with
-        scales; for each, those products and their scales."""
-        transforms, chosen = self._source.model.rvs_to_transforms, set()
+        """The variables that reach the data only through products with scales; for each, those
+        products and their scales."""
+        transforms = self._source.model.rvs_to_transforms
         shaped = self._roots([x for each in self._priors for x in self._arguments[each]])
-        for rv in (each for each in plain if "float" in each.dtype):
-            is_real = transforms[rv] is None or isinstance(transforms[rv], ZeroSumTransform)
-            chosen |= {rv} if is_real and (_is_proper(rv) or rv in shaped) else set()
-        found = {rv: products for rv in chosen if (products := self._products(rv, chosen))}
-        return {rv: products for rv, products in found.items() if self._is_centred(rv)}
+        chosen = [rv for rv in plain if "float" in rv.dtype and (_is_proper(rv) or rv in shaped)]
+        real = {rv for rv in chosen if isinstance(transforms[rv], ZeroSumTransform | None)}
+        positive = (rv for rv in chosen if isinstance(transforms[rv], LogTransform))
+        chosen = [*real, *(rv for rv in positive if self.size[rv] >= _FEWEST_ROWS)]
+        found = {rv: self._products(rv, real | {rv}) for rv in chosen}
+        # The local scales of a horseshoe multiply its effects, and are not effects themselves.
+        scales = self._roots([x for rv in real for each in found[rv].values() for x in each])
+        return {rv: each for rv, each in found.items() if each and (rv in real or rv not in scales)}
 
     def _is_centred(self, rv: Var) -> bool:
         try:
@@ -169,56 +192,66 @@ class Effects:
                 others = [x for x in others if x is not variable and x in self._varying]
                 kind, output = scalar_op(node.outputs[0]), node.outputs[0]
                 is_linear = graph.is_linear(node, {variable}, self._varying)
-                if is_linear and others and (graph.is_product(node) or _multiplies(kind)):
+                is_product = isinstance(node.op, Einsum) or (is_linear and graph.is_product(node))
+                if others and (is_product or (is_linear and isinstance(kind, ps.Mul | ps.TrueDiv))):
                     scales = [x for other in others for x in self._factors(other)]
-                    if not self._absorbs(rv, variable, node, scales, alike):
+                    if not self._absorbs(rv, node, scales, alike):
                         return {}
                     found[output] = found.get(output, []) + scales
-                elif (is_linear or isinstance(node.op, CumOp)) and all(
-                    each in alike and self.size[each] > 1 for each in self._roots(others)
-                ):
-                    reached += [each for each in node.outputs if each not in reached]
-                else:
+                    continue
+                is_masked = isinstance(kind, ps.Switch) and node.inputs[0] not in self._varying
+                is_among_alike = all(x in alike and self.size[x] > 1 for x in self._roots(others))
+                if not (is_linear or is_masked or isinstance(node.op, CumOp)) or not is_among_alike:
                     return {}
+                # Beside a known term, a scale is identified: A (1 + X b) has no effect.
+                known = (x for x in node.inputs if x not in self._varying)
+                if isinstance(kind, ps.Add | ps.Sub) and any(np.any(self._value(x)) for x in known):
+                    return {}
+                reached += [each for each in node.outputs if each not in reached]
         return found
 
     def _factors(self, variable: Var) -> Iterator[Var]:
-        """Those of a product that are not data."""
+        """Those of a product that are not data, before any broadcast or index."""
         node = variable.owner
-        if node and (isinstance(scalar_op(variable), ps.Mul) or isinstance(node.op, DimShuffle)):
+        is_moved = node and isinstance(node.op, DimShuffle | AdvancedSubtensor)
+        if is_moved or isinstance(scalar_op(variable), ps.Mul):
             for each in node.inputs:
                 yield from self._factors(each) if each in self._varying else ()
         else:
             yield variable
 
-    def _absorbs(
-        self, rv: Var, operand: Var, node: Any, scales: Sequence[Var], alike: Collection[Var]
-    ) -> bool:
-        """Whether each scale is the same wherever an entry of `rv` is used. In amplitude[group] *
-        exp(-rate * time) it is not."""
-        if self.size[rv] == 1 and (self._roots(scales) <= set(alike) or not _is_normal(rv.owner)):
+    def _absorbs(self, rv: Var, node: Any, scales: Sequence[Var], alike: Collection[Var]) -> bool:
+        """Whether each scale is a square matrix, or is the same wherever an entry of `rv` is used.
+        In amplitude[group] * exp(-rate * time) it is not."""
+        roots, own = self._roots(scales), self._source.stand_ins[rv]
+        if self.size[rv] == 1 and (roots <= set(alike) or not _is_normal(rv.owner)):
             return False
-        if all(x in alike and self.size[x] >= self.size[rv] for x in self._roots(scales)):
+        if all(x in alike and self.size[x] >= self.size[rv] for x in roots):
             return False
-        own, result = np.shape(self._value(operand)), np.size(self._value(node.outputs[0]))
         for scale in scales:
-            shape = np.shape(self._value(scale))
-            is_within = np.prod(own) <= self.size[rv] + 1
-            if graph.is_product(node):
-                length = own[-1] if node.inputs[0] is operand else own[-2]
-                fits = is_within and {*shape} <= {1, length}
-            else:
-                fits = (is_within and result == np.prod(own)) or self._share_index(operand, scale)
-            if not (fits or np.prod(shape) == 1):
+            lengths = [length for length in np.shape(self._value(scale)) if length > 1]
+            is_square = len(lengths) == 2 and lengths[0] == lengths[1] in self._shape[rv]
+            if not lengths or is_square:
+                continue
+            if scalar_op(node.outputs[0]) is None:  # Its entries must run along the summed axis.
+                if len(lengths) > 1 or lengths[0] not in self._shape[rv]:
+                    return False
+                continue
+            found = [self._patterns(node.outputs, each) for each in (own, scale)]
+            if not all(found) or np.diff((found[0][0].T @ found[1][0]).tocsr().indptr).max() > 1:
                 return False
         return True
 
-    def _share_index(self, one: Var, other: Var) -> bool:
-        nodes = [unwrapped(each).owner for each in (one, other)]
-        if not all(x and isinstance(x.op, AdvancedSubtensor) and len(x.inputs) == 2 for x in nodes):
-            return False
-        pairs = np.unique([np.ravel(self._value(x.inputs[1])) for x in nodes], axis=1)
-        return len(pairs[0]) == len(set(pairs[0]))
+    def _patterns(self, outputs: Sequence[Var], source: Var) -> list[graph.Pattern]:
+        """Nothing if they would be too dense."""
+        values, varying = (
+            graph.all_values(outputs, self._known),
+            dependents(outputs, self._free, True),
+        )
+        try:
+            return graph.dependencies(outputs, [source], values, varying)
+        except graph.TooDenseError:
+            return []
 
     def coefficients(self, parameters: Collection[Var], latent: Collection[Var]) -> set[Var]:
         """Those that enter only linearly, in a normal mean or beside a latent variable."""
@@ -241,7 +274,7 @@ class Effects:
             is_affine = graph.is_linear(node, self._varying, self._varying)
             return is_affine and all(map(is_linear, node.outputs))
 
-        unbounded = (v for v in parameters if _spans_zero(model.rvs_to_transforms[v]))
+        unbounded = (v for v in parameters if _can_be_coefficient(model.rvs_to_transforms[v]))
         found = (v for v in unbounded if "float" in v.dtype and self._readers[stand_ins[v]])
         direct = (v for v in parameters if stand_ins[v] in means and not model.rvs_to_transforms[v])
         return {v for v in (*found, *direct) if v not in spreads and is_linear(stand_ins[v])}
@@ -252,56 +285,71 @@ class Effects:
         chosen = [rv for rv in chosen if _is_proper(rv) and self._grows(rv)]
         return sorted(chosen, key=lambda rv: -max(self._shape[rv]))
 
-    def _grows(self, rv: Var) -> bool:
-        own, length = self._source.stand_ins[rv], max(self._shape[rv])
-        observed = [np.shape(self._known[each]) for each in self._source.observed.values()]
-        is_short = length <= _HANDFUL and not any(length in shape for shape in observed)
-        if is_short and len(observed) == len(self._evidence) and "float" in rv.dtype:
-            return False
-        moved = dependents(self._sinks, [own], True)
-        products = [x for v in moved for x in self._readers[v] if graph.is_product(x)]
-        has_design = any(v not in self._varying for node in products for v in node.inputs)
-        if has_design and not any(length in shape for shape in observed):
-            return False
+    def _readers_after(self, rv: Var) -> list[Any]:
+        moved = dependents(self._sinks, [self._source.stand_ins[rv]], True)
+        return [node for variable in moved for node in self._readers[variable]]
+
+    def _has_design(self, rv: Var) -> bool:
+        products = filter(graph.is_product, self._readers_after(rv))
+        return any(each not in self._varying for node in products for each in node.inputs)
+
+    def _terms_entered(self, rv: Var) -> list[graph.Pattern]:
+        """For each array of the likelihood's terms, the entries of `rv` that each one reads."""
+        own = self._source.stand_ins[rv]
         logps = [self._source.graphs[each] for each in self._evidence]
-        moved = dependents(logps, [own], True)
-        for logp in (each for each in logps if each in moved):
-            terms = [x for x in graph.summands(logp, moved) if x in dependents([x], [own], True)]
-            values, varying = (
-                graph.all_values(terms, self._known),
-                dependents(terms, self._free, True),
-            )
-            try:
-                found = graph.dependencies(terms, [own], values, varying)
-            except graph.TooDenseError:
-                return False
-            if any(_is_by_row(each, length, has_design) for each in found):
+        terms = [x for logp in logps for x in graph.summands(logp, dependents([logp], [own], True))]
+        moved = dependents(terms, [own], True)
+        return [x for x in self._patterns([x for x in terms if x in moved], own) if x.nnz]
+
+    def _selects(self, rv: Var, pattern: graph.Pattern) -> bool:
+        """Whether each term reads one row of `rv`, or two as in a match between players."""
+        return bool(np.diff(pattern.indptr).max() <= 2 * self.size[rv] / max(self._shape[rv]))
+
+    def _is_indexed(self, rv: Var) -> bool:
+        if max(self._shape[rv], default=0) < _FEWEST_ROWS or self._has_design(rv):
+            return False
+        return any(self._selects(rv, each) for each in self._terms_entered(rv))
+
+    def _grows(self, rv: Var) -> bool:
+        length, has_design = max(self._shape[rv]), self._has_design(rv)
+        rows = {n for each in self._source.observed.values() for n in np.shape(self._known[each])}
+        is_known = len(self._source.observed) == len(self._evidence) and "float" in rv.dtype
+        if length not in rows and (has_design or (is_known and length <= _HANDFUL)):
+            return False
+        readers = self._readers_after(rv)
+        loops = (node for node in readers if isinstance(node.op, Scan))
+        steps = [x for node in loops for x in node.op.outer_seqs(node.inputs)]
+        if not rows.isdisjoint({length, length + 1}) and rv in self._roots(steps):
+            return True  # the innovations of a time series
+        for pattern in self._terms_entered(rv):
+            is_triangular = pattern.shape[0] == pattern.shape[1] and not sparse.triu(pattern, 1).nnz
+            if is_triangular and pattern.nnz > 2 * self.size[rv]:
+                return True  # a running sum, or a fixed Cholesky factor
+            if has_design or not self._selects(rv, pattern):
+                continue
+            each = np.bincount(pattern.indices, minlength=self.size[rv])
+            is_subject = each.mean() <= length or any(map(self._adds_intercept, readers))
+            if each.max() == 1 or (length > _HANDFUL and is_subject):
                 return True
         return False
 
-
-def _is_by_row(pattern: sparse.csr_array, length: int, has_design: bool) -> bool:
-    """From the terms that each entry of an array enters, where `length` is its longest axis."""
-    (rows, size), widths = pattern.shape, np.diff(pattern.indptr)
-    if rows == size and pattern.nnz > 2 * size and not sparse.triu(pattern, 1).nnz:
-        return True  # a running sum, or a fixed Cholesky factor
-    if has_design or not pattern.nnz or widths.max() > 2 * size / length:
-        return False
-    each = np.bincount(pattern.indices, minlength=size)
-    return bool(each.max() == 1 or (length > _HANDFUL and each.mean() <= length))
+    def _adds_intercept(self, node: Any) -> bool:
+        """As parameters, an intercept and a mean for each group would be unidentified."""
+        if not isinstance(scalar_op(node.outputs[0]), ps.Add):
+            return False
+        added = list(
+            walk(node.inputs, lambda x: x.owner.inputs if isinstance(scalar_op(x), ps.Add) else [])
+        )
+        return any(x in self._free and self.size[self._free[x]] == 1 for x in map(unwrapped, added))
 
 
 def _is_proper(rv: Var) -> bool:
     return not isinstance(rv.owner.op, FlatRV | HalfFlatRV)
 
 
-def _multiplies(kind: Any) -> bool:
-    return isinstance(kind, ps.Mul | ps.TrueDiv)
-
-
 def _is_normal(node: Any) -> bool:
     return isinstance(node.op, NormalRV | MvNormalRV)
 
 
-def _spans_zero(transform: Any) -> bool:
+def _can_be_coefficient(transform: Any) -> bool:
     return transform is None or isinstance(transform, ZeroSumTransform | IntervalTransform)

@@ -318,6 +318,14 @@ class Objectives:
         """As `value` and `smooth`."""
         moved = list(filter(self._is_moved, self._support_terms(objective)))
         value, gradient = self._sum(objective, moved)
+        # REML's coefficients are in the prior, whose other conditions still bind the MLE.
+        tests = [
+            x for term in moved if term not in TERMS[objective] for x in self._conditions(term)
+        ]
+        if tests := [
+            x for x in tests if x not in graph.dependents([x], self._latent, by_value=True)
+        ]:
+            value = pt.switch(*self.symbolic.stabilised([_all(tests)]), value, -np.inf)
         outputs = [value] if gradient is None else [value, _vector(gradient)]
         return tuple(self.symbolic.program(x, rewrite=False) for x in ([value], outputs))  # type: ignore[return-value]
 

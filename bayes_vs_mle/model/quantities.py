@@ -28,6 +28,7 @@ from bayes_vs_mle.results.variable import Role, Variable
 
 MOST_LONG_ENTRIES = 50_000
 _LONG_WITHOUT_DATA = 100
+_FEW_SCALARS = 3  # latent ones; more were made in a loop, and are summarised as an array is
 
 
 class Quantities:
@@ -136,6 +137,7 @@ def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
     random = dependents(graphs, [symbolic.rng])
     effects = dependents(graphs, map(symbolic.pieces.get, roles.latent), by_value=True)
     effects -= dependents(graphs, map(symbolic.pieces.get, roles.predictive), by_value=True)
+    is_many = sum(not rv.ndim for rv in roles.latent) > _FEW_SCALARS
     main: list[tuple[Variable, Var]] = []
     long: list[tuple[Variable, Var]] = []
     for source, graph, value in zip(named, graphs, values, strict=True):
@@ -148,7 +150,9 @@ def read_quantities(symbolic: Symbolic) -> tuple[Quantities, Quantities]:
         if graph in random or not size or (is_long and size > MOST_LONG_ENTRIES):
             continue
         variable = describe_array(model, source.name, shape, role, is_long)
-        variable = replace(variable, effect=size > 1 and graph in effects)
+        variable = replace(
+            variable, effect=graph in effects and (size > 1 or (is_many and source in roles.latent))
+        )
         (long if is_long else main).append((variable, graph))
     return Quantities(symbolic, main), Quantities(symbolic, long)
 

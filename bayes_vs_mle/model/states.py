@@ -4,19 +4,18 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-import numpy as np
-
 from bayes_vs_mle.graph import Data, Var, dependents, evaluate
 from bayes_vs_mle.model.symbolic import Symbolic
 
+_UNBOUNDED = ("poisson", "negative_binomial", "geometric", "discrete_weibull")
 _MOST_PROBED = 32  # states of a distribution that is not known here
 
 
 def state_range(
-    symbolic: Symbolic, rv: Var, data: Data, is_possible: Callable[[int], bool]
+    symbolic: Symbolic, rv: Var, data: Data, is_possible: Callable[[int], bool | None]
 ) -> tuple[Any, Any]:
     """Its lowest and highest state, or infinity where there is none that the data fix.
-    `is_possible` tells whether some entry can be in a state."""
+    `is_possible` tells whether some entry can be in a state; None if that is no valid index."""
     name, pieces = getattr(rv.owner.op, "name", None), list(symbolic.pieces.values())
 
     def known(argument: Var, otherwise: float) -> Any:
@@ -32,7 +31,13 @@ def state_range(
         return tuple(map(known, symbolic.parameters_of(rv), (-inf, inf)))
     if name in ("binomial", "beta_binomial"):
         return 0, known(symbolic.parameters_of(rv)[0], inf)
-    if is_possible(-1) or is_possible(_MOST_PROBED):
+    if name in _UNBOUNDED or is_possible(-1):
         return -inf, inf
-    states = np.flatnonzero([is_possible(state) for state in range(_MOST_PROBED)])
-    return (states.min(), states.max()) if states.size else (-inf, inf)
+    found = [is_possible(state) for state in range(_MOST_PROBED)]
+    # Other discrete variables may open states that the start does not show.
+    may_vary = any("int" in parent.dtype for parent in symbolic.roles.parents[rv])
+    if found[-1] or not any(found) or (may_vary and None not in found):
+        return -inf, inf
+    return 0, max(
+        state for state, each in enumerate(found) if each or (may_vary and each is not None)
+    )

@@ -87,7 +87,14 @@ def table_section(record: Record, effects: bool = False) -> Section:
     notes = [Item(_sampled(sampling))] if sampling else []
     variables = [each for each in record.posterior.variables if not each.long]
     hidden, spare = [each for each in variables if each.effect and not effects], list[str]()
-    for variable in sorted(variables, key=lambda each: (each.role != "parameter", each.effect)):
+    for variable in sorted(
+        variables,
+        key=lambda each: (
+            each.role != "parameter",
+            each.effect,
+            each.role == "derived" and each.size > _FIRST_FEW,
+        ),
+    ):
         labels = [] if variable in hidden else variable.labels
         if len(labels) > _MOST_LISTED[variable.role] and not variable.effect:
             labels = labels[:_FIRST_FEW] if variable.role == "parameter" else []
@@ -195,11 +202,12 @@ def _redundant(record: Record, variable: Variable) -> list[str]:
 
 def _left_out(record: Record, effects: Sequence[Variable], spare: Sequence[str]) -> str:
     fit, parts = record.posterior if record.posterior.sampling else record.map, []
-    for variable in effects:
+    for variable in effects[:_FIRST_FEW]:
         values = np.array([fit.estimates.get(at, Estimate()).value for at in variable.labels])
         ends = [float(each(values)) for each in (np.min, np.max)]
         span = " to ".join(number(end, (ends[1] - ends[0]) / 10) for end in ends)
         parts.append(f"{variable.name} ({variable.size:,}{f', from {span}' * (ends[0] < ends[1])})")
+    parts += [f"and {len(effects) - _FIRST_FEW:,} more"] * (len(effects) > _FIRST_FEW)
     sentences = [f"Effects not listed: {', '.join(parts)}."] * bool(parts)
     sentences += [f"Constant or repeated, and not listed: {listed(spare)}."] * bool(spare)
     return " ".join([*sentences, "Use with_effects() to list them."])

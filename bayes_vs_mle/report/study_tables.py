@@ -98,7 +98,9 @@ def bootstrap_printout(spread: pd.DataFrame, kind: str, level: float) -> Printou
 def sweep_printout(sweep: Sweep) -> Printout:
     """Each quantity's three answers at each value of the input."""
     rows, findings = [], []
-    for label in dict.fromkeys(at for step in sweep.steps for at in step.estimates["map"]):
+    effects = {label for step in sweep.steps for label in step.effects}
+    labels = (at for step in sweep.steps for at in step.estimates["map"] if at not in effects)
+    for label in dict.fromkeys(labels):
         for step in sweep.steps:
             found = {
                 method: each[label] for method, each in step.estimates.items() if label in each

@@ -119,14 +119,13 @@ class Fit(Mapping[str, Estimate]):
         return sum(variable.size for variable in self.variables)
 
     def __repr__(self) -> str:
-        from bayes_vs_mle.results.digits import rounded
+        from bayes_vs_mle.results.digits import listed, rounded
 
-        listed = [x for v in self.variables if not (v.long or v.effect) for x in v.labels]
-        rows = [(label, rounded(self[label], noise=self.noise(label))) for label in listed]
+        labels = [x for v in self.variables if not (v.long or v.effect) for x in v.labels]
+        rows = [(label, rounded(self[label], noise=self.noise(label))) for label in labels]
         lines = [f"{k}: {r.value} ± {r.error} [{r.low}, {r.high}] {r.interval}" for k, r in rows]
-        lines += [
-            f"{v.name}: {v.size:,} effects" for v in self.variables if v.effect and not v.long
-        ]
+        effects = [f"{v.name} ({v.size:,})" for v in self.variables if v.effect and not v.long]
+        lines += [f"Effects not listed: {listed(effects)}"] if effects else []
         return for_stdout("\n".join([f"Fit({self.method})", *lines, *map(str, self.findings)]))
 
     def noise(self, label: str) -> Estimate:

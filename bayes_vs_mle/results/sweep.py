@@ -23,6 +23,7 @@ class Step:
     findings: tuple[Finding, ...]
     curves: Mapping[str, Curves] = field(default_factory=dict)
     draws: Mapping[str, np.ndarray] = field(default_factory=dict)
+    effects: tuple[str, ...] = ()  # the labels that are not printed
     cross_validation: float = nan
     loo: float = nan
 

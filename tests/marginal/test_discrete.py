@@ -136,3 +136,23 @@ def test_flags_that_are_all_linked_are_left_to_the_sampler():
         flags = pm.Bernoulli("z", pm.Beta("p", 1, 1), shape=40)
         pm.Normal("y", flags.sum(), 1, observed=12.0)
     assert "too many combinations" in bvm.fit_mle(model).findings[0].message
+
+
+def test_a_count_whose_range_another_state_opens_is_not_cut_short():
+    with pm.Model() as model:
+        present = pm.Bernoulli("z", pm.Beta("psi", 1, 2), shape=6)
+        pm.Normal(
+            "y", pm.Poisson("n", 3 * present), pm.HalfNormal("s"), observed=[0, 0, 3, 4, 0, 2]
+        )
+    assert "no fixed bounds" in bvm.fit_mle(model).findings[0].message
+
+
+def test_a_sum_of_states_has_no_mle_and_rows_are_not_resampled():
+    with pm.Model() as model:
+        pm.Deterministic("total", (z := pm.Bernoulli("z", pm.Beta("psi", 1, 1), shape=40)).sum())
+        pm.Binomial("y", 3, z * pm.Beta("p", 1, 1), observed=VISITS)
+    fit = bvm.fit_mle(model, profile=False)
+    assert np.isnan(fit["total"].value)
+    assert "has only a posterior" in fit.findings[0].message
+    with pytest.raises(bvm.InputError, match="parametric"):
+        bvm.bootstrap(model, "resample")

@@ -224,3 +224,40 @@ def test_a_walk_whose_steps_or_noise_vanish(vanishing):
     assert fit.log_likelihood == close(-profile(0), 0, 1e-5)
     assert profile(fit[vanishing].high) - profile(0) == close(1.920729, 0, 1e-4)
     assert codes(fit) == {"at_boundary", "latent_integrated"}
+
+
+def test_a_tiny_precision_is_not_taken_for_a_vanished_scale():
+    with pm.Model() as model:
+        effects = pm.Normal("u", 0, tau=pm.Gamma("t", 1e-3, 1e-3), shape=30)
+        pm.Normal("y", effects[ONE], tau=pm.Gamma("n", 1e-3, 1e-3), observed=3e4 * Z)
+
+    def cost(p):
+        return -stats.multivariate_normal.logpdf(
+            Z, cov=p[0] ** 2 * same(ONE) + p[1] ** 2 * np.eye(N)
+        )
+
+    fit, known = bvm.fit_mle(model), optimize.minimize(cost, [1, 1]).x
+    assert [fit["t"].value ** -0.5, fit["n"].value ** -0.5] == close(list(3e4 * known), 1e-4)
+
+
+def test_reml_keeps_to_the_priors_support():
+    def fitted(slope, ordered):
+        with pm.Model() as model:
+            scale, noise = pm.HalfNormal("t"), pm.HalfNormal("s")
+            bvm.prior_term("order", pt.switch(scale < ordered * noise, 0, -np.inf))
+            pm.Normal("y", slope() * X + normal("u", 30, scale)[ONE], noise, observed=Z)
+        return bvm.fit_mle(model, reml=True, profile=False, start={"t": 0.1})
+
+    fit = fitted(lambda: pm.Normal("b"), 0.3)
+    assert fit["t"].value <= 0.3 * fit["s"].value
+    fit = fitted(lambda: pm.Uniform("b", 1, 5), 99)
+    assert np.isnan(fit["b"].value)
+    assert "outside its prior's range" in fit.findings[0].message
+
+
+def test_an_icar_field_with_a_free_sigma_is_named():
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.ICAR("u", PATH[:20, :20].astype(int), pm.HalfNormal("t")), 1, observed=Y[:20]
+        )
+    assert "model_error" in codes(bvm.fit_map(model))

@@ -46,9 +46,9 @@ def test_few_binary_trials_are_integrated_exactly():
 def test_the_bias_of_the_laplace_approximation_is_reported():
     fit, exact = bvm.fit_mle(few_trials(), integration="laplace"), bvm.fit_mle(few_trials())
     (finding,) = (each for each in fit.findings if each.code == "approximation_bias")
-    label, side, size = re.search(r"(\w+) is too (\w+) by roughly (\S+)", finding.message).groups()
+    label, side = re.search(r"(\w+) is too (\w+) by one or more", finding.message).groups()
     shift = (exact[label].value - fit[label].value) / fit[label].error
-    assert float(size) * (1 if side == "low" else -1) == close(shift, 0.5)
+    assert shift * (1 if side == "low" else -1) > 0.8
 
 
 def test_gamma_effects_give_the_negative_binomial():

@@ -3,6 +3,7 @@
 import bambi as bmb
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -89,3 +90,12 @@ def test_a_model_of_the_noise_has_its_own_intercept():
         fit["sigma_Intercept"].value + fit["sigma_x"].value * TABLE.x
     )
     assert (scaled**2).mean() == close(1, 1e-6)
+
+
+def test_a_potential_applies_to_the_centred_intercept_as_in_bambi():
+    shifted = TABLE.assign(x=TABLE.x + 100)
+    potentials = [("Intercept", lambda x: pt.switch(x > 0, 0, -np.inf))]
+    fit = bvm.fit_mle(bmb.Model("y ~ x", shifted, potentials=potentials), profile=False)
+    assert fit["Intercept"].value == close(
+        smf.ols("y ~ x", shifted).fit().params["Intercept"], 1e-6
+    )

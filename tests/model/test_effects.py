@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from checks import close, codes
@@ -37,6 +38,17 @@ def also_unscaled(noise):
     return fitted + s() * fitted[::-1]
 
 
+def by_potential(noise):
+    effects = pm.Flat("z", shape=4)
+    bvm.prior_term("spread", pm.logp(pm.Normal.dist(0, s()), effects))
+    return effects[FEW]
+
+
+def innovations(noise):
+    given = {"sequences": z(60), "outputs_info": pt.zeros(()), "non_sequences": s()}
+    return pytensor.scan(lambda new, old, q: old / 2 + q * new, **given, return_updates=False)
+
+
 MEANS = {
     "an offset": (lambda noise: (s() * z())[FEW], "z"),
     "scaled after indexing": (lambda noise: s() * T * z()[FEW], "z"),
@@ -55,6 +67,21 @@ MEANS = {
     "an ability for each subject": (lambda noise: z(20)[MANY] - z(3, "item")[np.arange(60) // 20], "z"),
     "a label for each row": (lambda noise: z(2)[pm.Categorical("k", [0.5, 0.5], shape=60)], "k"),
     "a walk with a scale in one array": (lambda noise: (lambda x: x[0] + pm.GaussianRandomWalk("w", sigma=x[1], init_dist=pm.Normal.dist(), steps=59))(s(shape=2)), "w"),
+    "scales after indexing": (lambda noise: (z((4, 2))[FEW] * s(shape=2)).sum(axis=1), "z"),
+    "a factor after indexing": (lambda noise: (z((4, 2))[FEW] @ s(shape=(2, 2)).T)[:, 0], "z"),
+    "a factor by einsum": (lambda noise: pt.einsum("ij,gj->gi", s(shape=(2, 2)), z((4, 2)))[FEW, 0], "z"),
+    "a masked offset": (lambda noise: pt.switch(T > 1, z()[FEW], 0) * s(), "z"),
+    "a positive offset": (lambda noise: s() * s("z", shape=4)[FEW], "z"),
+    "a horseshoe": (lambda noise: X @ (z(20) * s("local", shape=20) * s()), "z"),
+    "a scale that is the noise": (lambda noise: pm.Normal("z", 0, noise, shape=4)[FEW], "z"),
+    "the same non-centred": (lambda noise: (noise * z())[FEW], "z"),
+    "a corrected mean": (lambda noise: pt.exp((t := s()) * z()[FEW] - t**2 / 2), "z"),
+    "a prior as a Potential": (by_potential, "z"),
+    "known spread beside an intercept": (lambda noise: z((), "mu") + z(13)[np.arange(60) % 13], "z"),
+    "innovations of a scan": (innovations, "z"),
+    "an amplitude times a curve": (lambda noise: s() * (1 + X[:, :4] @ z()), ""),
+    "harmonics with phases": (lambda noise: X[:, :4] @ ((a := z()) * pt.cos(p := s(shape=4))) - X[:, 4:8] @ (a * pt.sin(p)), ""),
+    "a conjugate prior by hand": (lambda noise: (X[:, :4] * pm.Normal("z", 0, noise, shape=4)).sum(axis=1), ""),
     "a handful of means": (lambda noise: z()[FEW], ""),
     "many coefficients": (lambda noise: X @ z(20), ""),
     "coefficients summed by hand": (lambda noise: (X * z(20)).sum(axis=1), ""),

@@ -24,6 +24,7 @@ MOST_IN_BLOCK = 3
 # sinh scale, also suits a skewed or heavy-tailed one.
 _HERMITE, _TRAPEZOID = (1, 3, 5, 7, 11, 15, 21), (31, 45, 65, 101, 161, 321, 641)
 _REACH = 8.0  # standard deviations; the sinh scale adds far more as the nodes grow in number
+_EACH_AXIS = 5.0  # A further axis multiplies the work, so it also loosens the tolerance.
 _MOST_SECONDS = 0.25  # estimated, for one value
 _CHUNK = 200_000  # predictors at once, so that the arrays stay in the cache
 _NEGLIGIBLE = 1e-16  # a node's share of its block
@@ -111,7 +112,7 @@ class Quadrature:
 
     def refined(self, points: Sequence[Vector], tolerance: float) -> "Quadrature":
         """A rule has settled if the next two agree with it; one may do so by chance."""
-        rule = self
+        rule, tolerance = self, tolerance * _EACH_AXIS ** (self._width - 1)
         for point in () if self._is_fixed else points:
             while finer := rule._finer:
                 value, others = rule.value(point), (finer, finer._finer or finer)

@@ -111,7 +111,8 @@ class Strategy:
             length = chains.points.shape[1]
             if sample.meets(goal) or self._is_spent() or length >= goal.most_draws:
                 return sample
-            more = sampler.chains(goal.chains, ceil(length * (self._shortfall(sample) - 1)))
+            # The proposal has improved, so the chains are at most doubled.
+            more = sampler.chains(goal.chains, ceil(length * min(self._shortfall(sample) - 1, 1)))
             chains = chains.followed_by(self._counted(more, sampler.seconds))
 
     def repeatedly(self, sampler: str, density: Density, run: Callable[[int], Chains]) -> Sample:

@@ -103,7 +103,7 @@ def slopes():
 
 def test_blocks_of_two_match_a_grid(slopes):
     (marginal, exact), point = slopes, np.array([0.2, 0.9, 0.4])
-    assert marginal.at(point).objective.value(point) == close(exact(*point), 0, 2e-5)
+    assert marginal.at(point).objective.value(point) == close(exact(*point), 0, 1e-4)
 
 
 @pytest.mark.parametrize("rung", [0, 1, 2])

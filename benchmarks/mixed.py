@@ -133,7 +133,7 @@ def main() -> None:
     parser.add_argument("work", choices=["accuracy", "mle", "posterior"])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--rscript", default=shutil.which("Rscript"))
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     every = [name for name in SPECIFICATIONS if arguments.work == "accuracy" or "agq" not in name]
     for name in arguments.names or every:
         if arguments.work == "accuracy":

@@ -13,6 +13,7 @@ from bayes_vs_mle.marginal.integrator import Integrator
 from bayes_vs_mle.numerics import Vector
 
 _LEVELS = 10.0 ** -np.arange(2, 17)  # shares of a scale's usual size
+_AROUND = 2  # levels on each side of the first imprecise one
 _SETTLED, _NEARLY_SETTLED = 1e-7, 1e-3  # changes in log density
 
 
@@ -33,7 +34,7 @@ def lifted(integrator: Integrator, point: Vector, usual: Vector) -> Vector:
 def _settled(integrator: Integrator, ladder: Vector) -> Vector | None:
     """None if the value is still changing where it ceases to be precise."""
     first = next((at for at, x in enumerate(ladder) if not integrator.is_precise(x)), len(ladder))
-    above, *rest = ladder[max(first - 2, 0) :]
+    above, *rest = ladder[max(first - _AROUND, 0) : first + _AROUND + 1]
     value, last = integrator.value(above), inf
     for point in rest:
         change = abs(value - (value := integrator.value(point)))

@@ -20,5 +20,6 @@ if (is_large) {
     seconds(vcov(glmmTMB(model, table, family = given[3])))
   ))
 } else {
-  cat(sprintf('{"lme4": %f}', seconds(try(confint(with_lme4(), quiet = TRUE), silent = TRUE))))
+  taken <- seconds(limits <- try(confint(with_lme4(), quiet = TRUE), silent = TRUE))
+  cat(if (inherits(limits, "try-error")) "{}" else sprintf('{"lme4": %f}', taken))
 }

@@ -146,6 +146,14 @@ class Geometry:
         # Sharing a chain among peaks needs each one's basis as a dense matrix.
         return _of_heavy(space, found, None if density.size <= _MOST_SHARED else 1)
 
+    def unshared(self) -> Vector:
+        """Flags the coordinates that differ among peaks which are too large to share a chain."""
+        top, *others = self.peaks()
+        is_large = self.marginal.density.size > _MOST_SHARED and not self.can_collapse
+        heavy = [x for x in others if is_large and x.log_weight > top.log_weight + log(_LIGHTEST)]
+        gaps = [abs(each.centre - top.centre) for each in heavy]
+        return np.max([0 * top.centre, *gaps], axis=0) > np.linalg.norm(top.basis, axis=1)
+
     @property
     def can_collapse(self) -> bool:
         """Whether all but the parameters can be drawn exactly."""

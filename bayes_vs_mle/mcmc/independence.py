@@ -53,7 +53,7 @@ class IndependenceSampler:
         self._geometry, self._rng, self.heaviest = geometry, rng, 0.0
         self.seconds = geometry.marginal.objective.seconds / 2  # estimated, for one draw
         peak = geometry.maxima[0]
-        basis = self._triangular(peak.basis @ peak.basis.T)
+        basis = self._triangular(peak.basis)
         falls = [peak.value - geometry.values(peak.point + x * basis.T) for x in (-_PROBE, _PROBE)]
         stretch = np.clip(_PROBE / np.sqrt(2 * np.maximum(falls, TINY)), *_STRETCH)
         self._proposal = Proposal(peak.point, basis, stretch, 0 * basis)
@@ -62,17 +62,17 @@ class IndependenceSampler:
         parts, workers = np.array_split(points, 4), workers_for(count * self.seconds)
         self._refit(points, np.concatenate([*shared_out(geometry.values, parts, workers)]) - logs)
 
-    def _triangular(self, covariance: Matrix) -> Matrix:
-        """A square root whose first axes are the scales', which are the skewed ones."""
+    def _triangular(self, root: Matrix) -> Matrix:
+        """One with the same square, whose first axes are those of the scales, which are skewed."""
         order = np.argsort(~self._geometry.box.bounded, kind="stable")
-        return np.linalg.cholesky(covariance[order][:, order])[np.argsort(order)]
+        return np.linalg.qr(root[order].T, mode="r").T[np.argsort(order)]
 
     def _refit(self, points: Matrix, odds: Vector) -> None:
         """To weighted points, which see more than the peak's curvature."""
         weights, scales = np.exp(odds - np.logaddexp.reduce(odds)), self._geometry.box.bounded.sum()
         if not (ess := 1 / (weights @ weights)) > _LEAST_PILOT_ESS * points.shape[1]:
             return
-        basis = self._triangular(np.atleast_2d(np.cov(points.T, aweights=weights)))
+        basis = self._triangular((points - weights @ points).T * np.sqrt(weights))
         standard = np.linalg.solve(basis, (points - weights @ points).T).T
 
         def quantiles(values: Matrix) -> Matrix:

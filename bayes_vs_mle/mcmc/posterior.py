@@ -117,7 +117,7 @@ def sample_posterior(
             sample, missed = cross_checked(weigher, strategy, lambda: draw()[0])
         else:
             sample, peaks = draw()
-            missed = missed_on_paths(geometry, tails, sample)
+            missed = missed_on_paths(geometry, tails, sample) | geometry.unshared()
         found += missed_mass(geometry, missed) if sample.meets(goal) else ()
         known = moments(geometry, tails, checks.derived_moments)
         known = replace(known, remote=known.remote & (not far_out))

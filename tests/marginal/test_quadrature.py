@@ -12,7 +12,7 @@ from scipy import optimize, special, stats
 import bayes_vs_mle as bvm
 from bayes_vs_mle.marginal import Marginal
 from bayes_vs_mle.marginal.quadrature import Quadrature
-from bayes_vs_mle.mcmc import preconditioned
+from bayes_vs_mle.mcmc import geometry, preconditioned
 from bayes_vs_mle.model import verified_density
 
 RNG = np.random.default_rng(4)
@@ -46,9 +46,9 @@ def test_few_binary_trials_are_integrated_exactly():
 def test_the_bias_of_the_laplace_approximation_is_reported():
     fit, exact = bvm.fit_mle(few_trials(), integration="laplace"), bvm.fit_mle(few_trials())
     (finding,) = (each for each in fit.findings if each.code == "approximation_bias")
-    label, side = re.search(r"(\w+) is too (\w+) by one or more", finding.message).groups()
+    label, side, size = re.search(r"(\w+) is too (\w+) by roughly (\S+)", finding.message).groups()
     shift = (exact[label].value - fit[label].value) / fit[label].error
-    assert shift * (1 if side == "low" else -1) > 0.8
+    assert float(size) * (1 if side == "low" else -1) == close(shift, 0.5)
 
 
 def test_gamma_effects_give_the_negative_binomial():
@@ -133,3 +133,11 @@ def test_the_posterior_under_partial_centring(native, monkeypatch):
     assert_mean(fit, "z[0]", np.average(first, weights=weights))
     assert not codes(fit)
     assert sum(each.evaluations for each in fit.attempts) < 100_000
+
+
+def test_a_peak_that_cannot_share_the_chain_is_reported(monkeypatch):
+    monkeypatch.setattr(geometry, "_MOST_SHARED", 5)
+    with pm.Model() as model:
+        eta = pm.Normal("a") ** 2 + pm.Normal("u", 0, pm.HalfNormal("s", 0.2), shape=8)
+        pm.Poisson("y", pt.exp(eta), observed=[50, 60, 45, 70, 52, 61, 40, 58])
+    assert "sampler_unreliable" in codes(bvm.fit_posterior(model))

@@ -33,7 +33,7 @@ def test_attempts_are_in_order_counted_logged_and_saved(caplog, tmp_path):
     steps = [attempt.step for attempt in result.mle.attempts]
     assert steps[0] == "a first ascent"
     assert steps[-3:] == ["identifiability", "profile of mu", "profile of tau"]
-    assert result.mle.attempts[0].outcome == f"converged at {result.mle.log_likelihood:.8g}"
+    assert result.mle.attempts[1].outcome == f"converged at {result.mle.log_likelihood:.8g}"
     assert all(attempt.evaluations > 0 for attempt in result.mle.attempts)
     sampled = [each for each in result.posterior.attempts if each.step.startswith("NUTS")]
     drawn = result.posterior.draws["sample_stats"]["n_steps"].sum()
